@@ -1,0 +1,69 @@
+project(
+  'airlock',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: [
+    'c_std=gnu17',
+    'buildtype=debugoptimized',
+    'warning_level=2',
+    'werror=true',
+    'b_pie=true',
+    'b_lundef=false',
+  ],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DAIRLOCK_VERSION="@0@"'.format(meson.project_version()),
+  '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wvla',
+  '-Wwrite-strings',
+  # Designated initialisers leave the other members zero on purpose.
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+if get_option('fuzz')
+  fuzz_flags = ['-fsanitize=fuzzer-no-link,address,undefined', '-fno-sanitize-recover=all']
+  add_project_arguments(fuzz_flags, language: 'c')
+  add_project_link_arguments(fuzz_flags, language: 'c')
+endif
+
+jansson = dependency('jansson')
+libcurl = dependency('libcurl')
+libseccomp = dependency('libseccomp')
+libuv = dependency('libuv')
+openssl = dependency('openssl', version: '>= 3.0')
+sqlite = dependency('sqlite3')
+threads = dependency('threads')
+
+source_root = include_directories('src')
+
+# Each of these uses only those before it.
+subdir('src/base')
+subdir('src/proto')
+subdir('src/http')
+subdir('src/store')
+subdir('src/runtime')
+subdir('src/guest')
+subdir('src/launcher')
+subdir('src/keeper')
+subdir('src/core')
+subdir('src/api/native')
+subdir('src/cli')
+
+subdir('tests/unit')
+subdir('tests/fuzz')

@@ -1,0 +1,182 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+#define READ_SIZE KIB(4)
+#define TREE_OPEN_DIRECTORIES_MAX 16
+
+void fd_close(int *fd)
+{
+    int saved = errno;
+
+    if (*fd >= 0)
+        close(fd_take(fd));
+    errno = saved;
+}
+
+int fd_write_all(int fd, struct span bytes)
+{
+    while (bytes.length > 0) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data, bytes.length));
+        if (written < 0)
+            return -1;
+        bytes = span_of(bytes.data + written, bytes.length - (size_t)written);
+    }
+    return 0;
+}
+
+int fd_read_all(int fd, size_t limit, struct buffer *content)
+{
+    for (size_t total = 0; total <= limit;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(content, READ_SIZE), READ_SIZE));
+        if (got <= 0)
+            return (int)got;
+        buffer_commit(content, (size_t)got);
+        total += (size_t)got;
+    }
+    errno = EFBIG;
+    return -1;
+}
+
+int file_read(int directory, const char *path, size_t limit, struct buffer *content,
+              struct error *error)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || fd_read_all(fd, limit, content) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", path);
+    return 0;
+}
+
+int file_write(int directory, const char *path, const char *text, struct error *error)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0 || fd_write_all(fd, span_of_text(text)) < 0)
+        return FAIL_ERRNO(error, "cannot write %s", path);
+    return 0;
+}
+
+static int sync_path(int directory, const char *path)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -1 : fsync(fd);
+}
+
+static int create_exactly(int directory, const char *path, mode_t mode)
+{
+    AUTO_CLOSE int fd = openat(directory, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    /* The umask must not decide who can open it. */
+    return fd < 0 || fchmod(fd, mode) < 0 ? -1 : fd_take(&fd);
+}
+
+int file_replace(int directory, const char *path, struct span content, mode_t mode,
+                 struct error *error)
+{
+    AUTO_FREE char *temporary = xprintf("%s.new", path);
+    AUTO_FREE char *parent = xstrdup(path);
+
+    unlinkat(directory, temporary, 0);
+    AUTO_CLOSE int fd = create_exactly(directory, temporary, mode);
+    if (fd < 0 || fd_write_all(fd, content) < 0 || fsync(fd) < 0 ||
+        renameat(directory, temporary, directory, path) < 0 ||
+        sync_path(directory, dirname(parent)) < 0) {
+        error_set_errno(error, "cannot write %s", path);
+        unlinkat(directory, temporary, 0);
+        return -1;
+    }
+    return 0;
+}
+
+static int copy_sparse(int source, int target)
+{
+    struct stat status;
+
+    if (fstat(source, &status) < 0 || ftruncate(target, status.st_size) < 0)
+        return -1;
+    for (off_t offset = 0; (offset = lseek(source, offset, SEEK_DATA)) >= 0;) {
+        off_t hole = lseek(source, offset, SEEK_HOLE);
+        if (hole < 0 || lseek(target, offset, SEEK_SET) < 0)
+            return -1;
+        while (offset < hole) {
+            ssize_t sent = sendfile(target, source, &offset, (size_t)(hole - offset));
+            if (sent == 0)
+                errno = ENODATA;
+            if (sent <= 0)
+                return -1;
+        }
+    }
+    return errno == ENXIO ? 0 : -1;
+}
+
+int file_clone(int source, int directory, const char *path, mode_t mode, struct error *error)
+{
+    AUTO_CLOSE int target = create_exactly(directory, path, mode);
+
+    if (target < 0)
+        return FAIL_ERRNO(error, "cannot create %s", path);
+    if (ioctl(target, FICLONE, source) < 0 && copy_sparse(source, target) < 0) {
+        error_set_errno(error, "cannot write %s", path);
+        unlinkat(directory, path, 0);
+        return -1;
+    }
+    return 0;
+}
+
+int directory_make(const char *path, mode_t mode, struct error *error)
+{
+    AUTO_FREE char *partial = xstrdup(path);
+
+    for (char *end = partial; *end;) {
+        end = strchrnul(end + 1, '/');
+        char separator = *end;
+        *end = '\0';
+        if (mkdir(partial, mode) < 0 && errno != EEXIST)
+            return FAIL_ERRNO(error, "cannot create the directory %s", partial);
+        *end = separator;
+    }
+    return 0;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
+                        UNUSED struct FTW *position)
+{
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int tree_remove(const char *path, struct error *error)
+{
+    if (nftw(path, remove_entry, TREE_OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS) < 0 &&
+        errno != ENOENT)
+        return FAIL_ERRNO(error, "cannot remove %s", path);
+    return 0;
+}
+
+int directory_sync(const char *path, struct error *error)
+{
+    DIR *listing = opendir(path);
+    int result = listing ? fsync(dirfd(listing)) : -1;
+
+    for (struct dirent *entry; result == 0 && (entry = readdir(listing));) {
+        if (entry->d_type == DT_REG)
+            result = sync_path(dirfd(listing), entry->d_name);
+    }
+    if (result < 0)
+        error_set_errno(error, "cannot flush %s", path);
+    if (listing)
+        closedir(listing);
+    return result;
+}

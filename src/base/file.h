@@ -1,0 +1,46 @@
+/*
+ * Descriptors and files. A `directory` argument is a descriptor or AT_FDCWD. Everything is opened
+ * close-on-exec. Calls here block.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Closes *fd unless it is negative, and sets it to -1. Preserves errno. */
+void fd_close(int *fd);
+#define AUTO_CLOSE __attribute__((cleanup(fd_close)))
+
+/* Moves ownership out of a variable, leaving -1. */
+static inline int fd_take(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
+/* These two fail with errno set. Reading more than `limit` bytes is EFBIG. */
+int fd_write_all(int fd, struct span bytes);
+int fd_read_all(int fd, size_t limit, struct buffer *content);
+
+/* Appends the file to `content`. errno is kept on failure. */
+int file_read(int directory, const char *path, size_t limit, struct buffer *content,
+              struct error *error);
+/* Writes to a file that exists, as /proc and cgroups want. errno is kept on failure. */
+int file_write(int directory, const char *path, const char *text, struct error *error);
+/* Makes or replaces the file atomically and durably. */
+int file_replace(int directory, const char *path, struct span content, mode_t mode,
+                 struct error *error);
+/* Makes a new file with exactly `mode`, as a reflink of `source` or else a sparse copy. */
+int file_clone(int source, int directory, const char *path, mode_t mode, struct error *error);
+
+/* Makes the directory and any missing parents. */
+int directory_make(const char *path, mode_t mode, struct error *error);
+/* Removes a file or a whole tree, following no links. A missing one is no error. */
+int tree_remove(const char *path, struct error *error);
+/* Flushes the files directly in a directory, and the directory itself. */
+int directory_sync(const char *path, struct error *error);

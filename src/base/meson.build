@@ -1,0 +1,26 @@
+# The agent compiles these again, statically and without sanitizers.
+base_libc_sources = files(
+  'buffer.c',
+  'clock.c',
+  'error.c',
+  'file.c',
+  'id.c',
+  'log.c',
+  'memory.c',
+  'span.c',
+  'text.c',
+)
+
+base = declare_dependency(
+  link_with: static_library(
+    'base',
+    base_libc_sources,
+    include_directories: source_root,
+  ),
+  include_directories: source_root,
+)
+
+crypto = declare_dependency(
+  link_with: static_library('base-crypto', 'crypto.c', dependencies: [base, openssl]),
+  dependencies: [base, openssl],
+)

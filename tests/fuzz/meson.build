@@ -1,0 +1,18 @@
+if not get_option('fuzz')
+  subdir_done()
+endif
+
+# fuzz_NAME.c and what it links.
+fuzz_targets = {
+}
+
+fuzzers = []
+foreach name, dependencies : fuzz_targets
+  fuzzers += executable(
+    'fuzz_' + name,
+    'fuzz_' + name + '.c',
+    dependencies: dependencies,
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
+alias_target('fuzzers', fuzzers)

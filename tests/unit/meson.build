@@ -1,0 +1,19 @@
+cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)
+
+# test_NAME.c and what it links.
+unit_tests = {
+}
+
+foreach name, dependencies : unit_tests
+  test(
+    name,
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      dependencies: [cmocka, dependencies],
+      build_by_default: false,
+    ),
+    protocol: 'tap',
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+  )
+endforeach
