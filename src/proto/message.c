@@ -1,0 +1,150 @@
+#include "proto/message.h"
+
+#include <signal.h>
+
+#define FIELD(member) WIRE_FIELD(struct message, member)
+#define FILE_FIELDS FIELD(file.user), FIELD(file.path)
+
+#define FIRST_GUEST_REQUEST MESSAGE_PING
+#define FIRST_KEEPER_REQUEST MESSAGE_WATCH
+#define PERMISSION_BITS 07777
+
+static const struct wire_layout layouts[UINT8_MAX + 1] = {
+    [MESSAGE_DATA] = {true, {FIELD(data)}},
+    [MESSAGE_END] = {.defined = true},
+
+    [MESSAGE_OK] = {.defined = true},
+    [MESSAGE_ERROR] = {true, {FIELD(error.code), FIELD(error.text)}},
+    [MESSAGE_STARTED] = {true, {FIELD(started.pid)}},
+    [MESSAGE_OUTPUT] = {true,
+                        {FIELD(output.sequence), FIELD(output.is_stderr), FIELD(output.bytes)}},
+    [MESSAGE_GAP] = {true, {FIELD(gap.after)}},
+    [MESSAGE_EXITED] = {true, {FIELD(exited.status), FIELD(exited.code)}},
+    [MESSAGE_PROCESS] = {true,
+                         {FIELD(process.id), FIELD(process.pid), FIELD(process.status),
+                          FIELD(process.code), FIELD(process.signal), FIELD(process.ended_ms)}},
+    [MESSAGE_ENTRY] = {true,
+                       {FIELD(entry.path), FIELD(entry.target), FIELD(entry.mode), FIELD(entry.uid),
+                        FIELD(entry.gid), FIELD(entry.links), FIELD(entry.size),
+                        FIELD(entry.modified_ms)}},
+    [MESSAGE_USAGE] = {true,
+                       {FIELD(usage.memory_total), FIELD(usage.memory_used), FIELD(usage.pids_max),
+                        FIELD(usage.pids_used), FIELD(usage.cpu_us), FIELD(usage.network_sent),
+                        FIELD(usage.network_received)}},
+
+    [MESSAGE_PING] = {.defined = true},
+    [MESSAGE_QUIESCE] = {.defined = true},
+    [MESSAGE_IDENTIFY] = {true,
+                          {FIELD(identify.wall_ns), FIELD(identify.hostname),
+                           FIELD(identify.machine_id), FIELD(identify.seed)}},
+    [MESSAGE_SET_CLOCK] = {true, {FIELD(set_clock.wall_ns)}},
+    [MESSAGE_GET_USAGE] = {.defined = true},
+    [MESSAGE_SPAWN] = {true,
+                       {FIELD(spawn.id), FIELD(spawn.user), FIELD(spawn.cwd),
+                        FIELD(spawn.argument_count), FIELD(spawn.open_stdin), FIELD(spawn.columns),
+                        FIELD(spawn.rows), FIELD(spawn.timeout_ns)}},
+    [MESSAGE_ATTACH] = {true, {FIELD(attach.id), FIELD(attach.after)}},
+    [MESSAGE_STDIN] = {true, {FIELD(target.id)}},
+    [MESSAGE_SIGNAL] = {true, {FIELD(signal.id), FIELD(signal.number), FIELD(signal.whole_tree)}},
+    [MESSAGE_RESIZE] = {true, {FIELD(resize.id), FIELD(resize.columns), FIELD(resize.rows)}},
+    [MESSAGE_GET_PROCESS] = {true, {FIELD(target.id)}},
+    [MESSAGE_PROCESSES] = {.defined = true},
+    [MESSAGE_FILE_STAT] = {true, {FILE_FIELDS}},
+    [MESSAGE_FILE_LIST] = {true, {FILE_FIELDS, FIELD(file.depth)}},
+    [MESSAGE_FILE_READ] = {true, {FILE_FIELDS, FIELD(file.offset), FIELD(file.length)}},
+    [MESSAGE_FILE_WRITE] = {true,
+                            {FILE_FIELDS, FIELD(file.mode), FIELD(file.append),
+                             FIELD(file.parents)}},
+    [MESSAGE_FILE_MKDIR] = {true, {FILE_FIELDS, FIELD(file.mode), FIELD(file.parents)}},
+    [MESSAGE_FILE_REMOVE] = {true, {FILE_FIELDS, FIELD(file.recursive)}},
+    [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other)}},
+    [MESSAGE_FILE_SYMLINK] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
+
+    [MESSAGE_WATCH] = {.defined = true},
+    [MESSAGE_PAUSE] = {.defined = true},
+    [MESSAGE_RESUME] = {.defined = true},
+    [MESSAGE_SAVE] = {.defined = true},
+    [MESSAGE_RESET_CHANNEL] = {.defined = true},
+
+    [MESSAGE_READY] = {true, {FIELD(ready.keeper_version), FIELD(ready.agent_version)}},
+};
+
+void message_encode(const struct message *message, struct buffer *to)
+{
+    buffer_append_u8(to, (uint8_t)message->type);
+    wire_encode(&layouts[(uint8_t)message->type], message, to);
+}
+
+static bool is_exit(uint32_t status, uint32_t code)
+{
+    return status >= EXIT_STATUS_EXITED && status <= EXIT_STATUS_TIMED_OUT && code <= UINT8_MAX;
+}
+
+/* Sequence numbers become JSON numbers and SSE ids, which must be exact in a double. */
+static bool is_sequence(uint64_t sequence)
+{
+    return sequence < UINT64_C(1) << 53;
+}
+
+static bool is_in_range(const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_DATA:
+        return message->data.length <= MESSAGE_DATA_MAX;
+    case MESSAGE_ERROR:
+        return message->error.code >= ERROR_INTERNAL && message->error.code < ERROR_CODE_END;
+    case MESSAGE_OUTPUT:
+        return is_sequence(message->output.sequence) &&
+               message->output.bytes.length <= MESSAGE_DATA_MAX;
+    case MESSAGE_GAP:
+        return is_sequence(message->gap.after);
+    case MESSAGE_EXITED:
+        return is_exit(message->exited.status, message->exited.code);
+    case MESSAGE_PROCESS:
+        return strlen(message->process.id) <= PROCESS_ID_MAX && message->process.signal < NSIG &&
+               (message->process.status == 0 ||
+                is_exit(message->process.status, message->process.code));
+    case MESSAGE_ENTRY:
+        return message->entry.path[0] == '/' && strlen(message->entry.path) < GUEST_PATH_MAX &&
+               strlen(message->entry.target) < GUEST_PATH_MAX && message->entry.size <= INT64_MAX;
+    case MESSAGE_IDENTIFY:
+        return message->identify.seed.length == GUEST_SEED_SIZE;
+    case MESSAGE_FILE_WRITE:
+    case MESSAGE_FILE_MKDIR:
+        return message->file.mode <= PERMISSION_BITS || message->file.mode == FILE_MODE_DEFAULT;
+    default:
+        return true;
+    }
+}
+
+bool message_decode(struct span from, struct message *message)
+{
+    uint8_t type;
+
+    if (from.length > MESSAGE_SIZE_MAX || !span_take_u8(&from, &type))
+        return false;
+    memset(message, 0, sizeof(*message));
+    message->type = type;
+    return wire_decode(&layouts[type], from, message) && is_in_range(message);
+}
+
+bool message_may_come_from_guest(enum message_type type)
+{
+    return type < FIRST_GUEST_REQUEST;
+}
+
+bool message_is_guest_request(enum message_type type)
+{
+    return type >= FIRST_GUEST_REQUEST && type < FIRST_KEEPER_REQUEST;
+}
+
+struct message message_from_error(const struct error *error)
+{
+    return (struct message){MESSAGE_ERROR, .error = {error->code, error->message}};
+}
+
+void message_to_error(const struct message *message, struct error *error)
+{
+    CHECK(message->type == MESSAGE_ERROR);
+    error_set(error, message->error.code, "%s", message->error.text);
+}
