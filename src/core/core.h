@@ -1,0 +1,62 @@
+/*
+ * The core owns sandboxes and everything that they are made from; API fronts only translate to it.
+ * It runs on one event loop, inside the data directory, so all its paths are relative.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "base/list.h"
+#include "base/shape.h"
+#include "store/store.h"
+
+/* The most that one tenant may hold at once. 0 is no limit. */
+struct quota {
+    uint64_t sandboxes;
+    uint64_t vcpu;
+    uint64_t memory_mib;
+    uint64_t disk_mib;
+};
+
+struct pool_config {
+    const char *template_name;
+    struct shape shape; /* 0 for the default */
+    uint32_t size;
+};
+
+struct core_config {
+    struct quota default_quota;
+    /* How many times the host's memory and disk may be promised; clones share most of theirs. */
+    double memory_overcommit;
+    double disk_overcommit;
+    const struct pool_config *pools;
+    size_t pool_count;
+};
+
+struct core {
+    uv_loop_t *loop;
+    struct store *store;
+    struct core_config config;
+    const struct platform *platform;
+    struct launcher *launcher;
+
+    struct list templates;
+    struct list bases;
+    struct list pools;
+    struct list vms;
+    struct list sandboxes;
+    void *sandboxes_by_id;
+    int64_t last_ordinal;
+
+    uv_timer_t refill_timer;
+    uv_timer_t expiry_timer;
+    bool ready;
+    bool stopping;
+};
+
+/* A number above every earlier one, to order a collection by creation. */
+int64_t core_next_ordinal(struct core *core);
+
+/* "qemu" or "firecracker", and "kvm" or "emulated". */
+const char *core_runtime_name(const struct core *core);
+const char *core_isolation_name(const struct core *core);

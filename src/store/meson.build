@@ -1,0 +1,12 @@
+store = declare_dependency(
+  link_with: static_library(
+    'store',
+    'idempotency.c',
+    'operations.c',
+    'sandboxes.c',
+    'schema.c',
+    'store.c',
+    dependencies: [crypto, jansson, sqlite],
+  ),
+  dependencies: [crypto, jansson, sqlite],
+)

@@ -1,0 +1,114 @@
+#include "store/operations.h"
+
+#include "base/text.h"
+#include "store/query.h"
+
+#define COLUMNS                                                                                    \
+    "id, tenant, sandbox_id, kind, state, sandbox_state, error_code, error_message, "              \
+    "error_reason, created_at, started_at, completed_at"
+
+static const char *const kind_names[OPERATION_KIND_COUNT] = {
+    [OPERATION_CREATE] = "create",
+    [OPERATION_UPDATE] = "update",
+    [OPERATION_DELETE] = "delete",
+};
+
+static const char *const state_names[OPERATION_STATE_COUNT] = {
+    [OPERATION_QUEUED] = "queued",       [OPERATION_RUNNING] = "running",
+    [OPERATION_SUCCEEDED] = "succeeded", [OPERATION_FAILED] = "failed",
+    [OPERATION_CANCELED] = "canceled",
+};
+
+const char *operation_kind_name(enum operation_kind kind)
+{
+    return kind_names[kind];
+}
+
+const char *operation_state_name(enum operation_state state)
+{
+    return state_names[state];
+}
+
+int store_put_operation(struct store *store, const struct operation_record *record,
+                        struct error *error)
+{
+    return STORE_RUN(
+        store, error,
+        "INSERT INTO operations (" COLUMNS ") "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+        "ON CONFLICT (id) DO UPDATE SET state = $5, sandbox_state = $6, error_code = $7, "
+        "error_message = $8, error_reason = $9, started_at = $11, completed_at = $12",
+        SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
+        SQL_TEXT(kind_names[record->kind]), SQL_TEXT(state_names[record->state]),
+        SQL_TEXT(sandbox_state_name(record->sandbox_state)), SQL_INT(record->error_code),
+        SQL_TEXT(record->error_message), SQL_TEXT(record->error_reason),
+        SQL_INT(record->created_ms), SQL_INT(record->started_ms), SQL_INT(record->completed_ms));
+}
+
+static int index_of(const char *name, const char *const *names, int count)
+{
+    while (--count >= 0 && !text_equal(name, names[count]))
+        continue;
+    return count;
+}
+
+static int next_record(struct rows *rows, struct operation_record *record, struct error *error)
+{
+    int found = rows_next(rows, error);
+    if (found <= 0)
+        return found;
+
+    int kind = index_of(rows_text(rows, 3), kind_names, OPERATION_KIND_COUNT);
+    int state = index_of(rows_text(rows, 4), state_names, OPERATION_STATE_COUNT);
+    int64_t code = rows_int(rows, 6);
+    if (kind < 0 || state < 0 || code < 0 || code >= ERROR_CODE_END)
+        return FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", rows_text(rows, 0));
+
+    *record = (struct operation_record){
+        .kind = kind,
+        .state = state,
+        .sandbox_state = sandbox_state_from_name(rows_text(rows, 5)),
+        .error_code = (enum error_code)code,
+        .created_ms = rows_int(rows, 9),
+        .started_ms = rows_int(rows, 10),
+        .completed_ms = rows_int(rows, 11),
+    };
+    text_copy(record->id, sizeof(record->id), rows_text(rows, 0));
+    text_copy(record->tenant, sizeof(record->tenant), rows_text(rows, 1));
+    text_copy(record->sandbox_id, sizeof(record->sandbox_id), rows_text(rows, 2));
+    text_copy(record->error_message, sizeof(record->error_message), rows_text(rows, 7));
+    text_copy(record->error_reason, sizeof(record->error_reason), rows_text(rows, 8));
+    return 1;
+}
+
+int store_get_operation(struct store *store, const char *tenant, const char *id,
+                        struct operation_record *record, struct error *error)
+{
+    AUTO_ROWS struct rows rows =
+        STORE_SELECT(store, "SELECT " COLUMNS " FROM operations WHERE id = $1 AND tenant = $2",
+                     SQL_TEXT(id), SQL_TEXT(tenant));
+
+    return next_record(&rows, record, error);
+}
+
+int store_load_unfinished_operations(struct store *store,
+                                     void (*visit)(void *context,
+                                                   const struct operation_record *record),
+                                     void *context, struct error *error)
+{
+    AUTO_ROWS struct rows rows = STORE_SELECT(
+        store, "SELECT " COLUMNS " FROM operations WHERE completed_at = 0 ORDER BY created_at, id");
+    struct operation_record record;
+    int found;
+
+    while ((found = next_record(&rows, &record, error)) > 0)
+        visit(context, &record);
+    return found;
+}
+
+int store_delete_operations_before(struct store *store, int64_t completed_ms, struct error *error)
+{
+    return STORE_RUN(store, error,
+                     "DELETE FROM operations WHERE completed_at > 0 AND completed_at < $1",
+                     SQL_INT(completed_ms));
+}
