@@ -65,5 +65,8 @@ subdir('src/core')
 subdir('src/api/native')
 subdir('src/cli')
 
+# The programs lie side by side, which is how they find each other.
+executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
+
 subdir('tests/unit')
 subdir('tests/fuzz')

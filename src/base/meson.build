@@ -15,6 +15,9 @@ base = declare_dependency(
   link_with: static_library(
     'base',
     base_libc_sources,
+    'program.c',
+    'socket.c',
+    'string_list.c',
     include_directories: source_root,
   ),
   include_directories: source_root,
@@ -23,4 +26,9 @@ base = declare_dependency(
 crypto = declare_dependency(
   link_with: static_library('base-crypto', 'crypto.c', dependencies: [base, openssl]),
   dependencies: [base, openssl],
+)
+
+filter = declare_dependency(
+  link_with: static_library('base-filter', 'filter.c', dependencies: [base, libseccomp]),
+  dependencies: [base, libseccomp],
 )

@@ -1,0 +1,26 @@
+/* Seccomp filters, as allowlists. */
+#pragma once
+
+#include <seccomp.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct filter_rule {
+    int syscall;
+    /* With a mask, the call is allowed only if (argument & mask) == value. */
+    unsigned argument;
+    uint64_t mask;
+    uint64_t value;
+};
+
+// clang-format off
+#define ALLOW(name) {.syscall = SCMP_SYS(name)}
+#define ALLOW_IF(name, argument, mask, value) {SCMP_SYS(name), argument, mask, value}
+// clang-format on
+
+/* `otherwise` is a libseccomp action. A call through another ABI always kills the process. */
+int filter_compile(const struct filter_rule *rules, size_t count, uint32_t otherwise,
+                   struct buffer *program, struct error *error);
+/* Also sets no_new_privs. */
+int filter_install(struct span program, struct error *error);

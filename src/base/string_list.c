@@ -1,0 +1,38 @@
+#include "base/string_list.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+
+void strings_add(struct buffer *list, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    CHECK(length >= 0);
+    buffer_append(list, text, (size_t)length + 1);
+}
+
+void strings_add_all(struct buffer *list, const char *const *strings)
+{
+    for (; *strings; strings++)
+        buffer_append(list, *strings, strlen(*strings) + 1);
+}
+
+char **strings_to_array(struct span list)
+{
+    const char *text;
+    size_t count = 0;
+
+    for (struct span rest = list; span_take_text(&rest, &text);)
+        count++;
+
+    char **array = xzalloc((count + 1) * sizeof(*array));
+    for (size_t i = 0; span_take_text(&list, &text); i++)
+        array[i] = (char *)text;
+    return array;
+}

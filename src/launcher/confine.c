@@ -1,0 +1,204 @@
+#include "launcher/confine.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/if_tun.h>
+#include <linux/sched.h>
+#include <net/if.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/filter.h"
+#include "base/string_list.h"
+#include "base/text.h"
+#include "launcher/cgroup.h"
+#include "proto/jail.h"
+
+#define OPEN_FILES_MAX 1024
+/* A VM's device state is far smaller. */
+#define FILE_SIZE_MIN MIB(64)
+/* When the host runs out of memory, a sandbox should go before the server does. */
+#define OOM_SCORE "500"
+#define HOSTNAME "jail"
+
+pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd)
+{
+    struct clone_args arguments = {
+        .flags = namespaces | CLONE_PIDFD | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = cgroup >= 0 ? (uint64_t)cgroup : 0,
+    };
+
+    *pidfd = -1;
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+}
+
+static int map_own_ids(const struct confinement *confinement, struct error *error)
+{
+    char uid_map[32];
+    char gid_map[32];
+
+    text_format(uid_map, sizeof(uid_map), "%u %u 1", confinement->uid, confinement->uid);
+    text_format(gid_map, sizeof(gid_map), "%u %u 1", confinement->gid, confinement->gid);
+    if (file_write(AT_FDCWD, "/proc/self/setgroups", "deny", error) < 0 ||
+        file_write(AT_FDCWD, "/proc/self/uid_map", uid_map, error) < 0 ||
+        file_write(AT_FDCWD, "/proc/self/gid_map", gid_map, error) < 0)
+        return FAIL_WRAP(error, "user namespaces are restricted here (see `airlock doctor`)");
+    return 0;
+}
+
+/* The VMM, with no capability, can open this tap and make no other. */
+static int make_tap(uid_t owner, struct error *error)
+{
+    struct ifreq request = {.ifr_name = JAIL_TAP};
+    AUTO_CLOSE int tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+
+    request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
+    if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0 || ioctl(tun, TUNSETOWNER, owner) < 0 ||
+        ioctl(tun, TUNSETPERSIST, 1) < 0)
+        return FAIL_ERRNO(error, "cannot make a tap through /dev/net/tun");
+    return 0;
+}
+
+static int lower_limit(int resource, uint64_t value)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    limit.rlim_max = LESSER(limit.rlim_max, value);
+    limit.rlim_cur = limit.rlim_max;
+    return setrlimit(resource, &limit);
+}
+
+static int set_limits(const struct confinement *confinement, uint64_t largest_writable,
+                      struct error *error)
+{
+    /* Tasks are counted by uid, so that limit suits only a uid of the jail's own. */
+    if (lower_limit(RLIMIT_CORE, 0) < 0 || lower_limit(RLIMIT_NOFILE, OPEN_FILES_MAX) < 0 ||
+        lower_limit(RLIMIT_FSIZE, GREATER(largest_writable, FILE_SIZE_MIN)) < 0 ||
+        (confinement->is_root && lower_limit(RLIMIT_NPROC, JAIL_TASKS_MAX) < 0))
+        return FAIL_ERRNO(error, "cannot set resource limits");
+    return 0;
+}
+
+static int drop_privilege(const struct confinement *confinement, struct error *error)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    uid_t uid = confinement->uid;
+    gid_t gid = confinement->gid;
+
+    for (int capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0; capability++) {
+        if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+            return FAIL_ERRNO(error, "cannot drop capability %d", capability);
+    }
+    if (confinement->is_root &&
+        (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
+        return FAIL_ERRNO(error, "cannot become uid %u", uid);
+    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return FAIL_ERRNO(error, "cannot drop capabilities");
+    return 0;
+}
+
+/* Leaves exactly these open, numbered from 0. */
+static int arrange_fds(int *fds, int count)
+{
+    for (int i = 0; i < count; i++) {
+        fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
+        if (fds[i] < 0)
+            return -1;
+    }
+    for (int i = 0; i < count; i++) {
+        if (dup2(fds[i], i) < 0)
+            return -1;
+    }
+    return close_range((unsigned)count, ~0U, 0);
+}
+
+static int run_vmm(const struct confinement *confinement, int output, struct error *error)
+{
+    const struct launch_message *request = confinement->request;
+    int fds[] = {STDIN_FILENO, output, output};
+
+    if (arrange_fds(fds, ARRAY_SIZE(fds)) < 0)
+        return FAIL_ERRNO(error, "cannot pass descriptors to the VMM");
+    if (drop_privilege(confinement, error) < 0 ||
+        filter_install(confinement->vmm_filter, error) < 0)
+        return -1;
+    execve(JAIL_VMM_TOOLS "/" JAIL_PROGRAM, strings_to_array(request->start.vmm_arguments),
+           strings_to_array(request->start.vmm_environment));
+    return FAIL_ERRNO(error, "cannot run the VMM");
+}
+
+/* The keeper installs its own, much shorter, seccomp filter once it is loaded. */
+static int run_keeper(const struct confinement *confinement, int vmm_output, int vmm_pid,
+                      struct error *error)
+{
+    static const char *const environment[] = {"LD_LIBRARY_PATH=" JAIL_KEEPER_TOOLS, NULL};
+    int fds[] = {
+        STDIN_FILENO,
+        confinement->log,
+        confinement->log,
+        [KEEPER_FD_LISTENER] = confinement->listener,
+        [KEEPER_FD_VMM_OUTPUT] = vmm_output,
+        [KEEPER_FD_VMM_PID] = vmm_pid,
+    };
+
+    if (arrange_fds(fds, ARRAY_SIZE(fds)) < 0)
+        return FAIL_ERRNO(error, "cannot pass descriptors to the keeper");
+    if (drop_privilege(confinement, error) < 0)
+        return -1;
+    execve(JAIL_KEEPER_TOOLS "/" JAIL_PROGRAM,
+           strings_to_array(confinement->request->start.keeper_arguments),
+           (char *const *)environment);
+    return FAIL_ERRNO(error, "cannot run the keeper");
+}
+
+/* Returns only on failure, in either of the two processes. */
+static int confine(const struct confinement *confinement, struct error *error)
+{
+    uint64_t largest_writable;
+    sigset_t no_signals;
+    int output[2];
+    int vmm_pid;
+
+    umask(022);
+    sigemptyset(&no_signals);
+    if (dup2(confinement->log, STDERR_FILENO) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+        sigprocmask(SIG_SETMASK, &no_signals, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot reset the process");
+    if ((!confinement->is_root && map_own_ids(confinement, error) < 0) ||
+        file_write(AT_FDCWD, "/proc/self/oom_score_adj", OOM_SCORE, error) < 0 ||
+        make_tap(confinement->uid, error) < 0 ||
+        root_build(confinement, &largest_writable, error) < 0 ||
+        set_limits(confinement, largest_writable, error) < 0)
+        return -1;
+    if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || pipe2(output, O_CLOEXEC) < 0)
+        return FAIL_ERRNO(error, "cannot finish the jail");
+
+    /* A pid namespace inside ours: the VMM sees no other process, and dies with the keeper. */
+    pid_t vmm = fork_into(CLONE_NEWPID, -1, &vmm_pid);
+    if (vmm < 0)
+        return FAIL_ERRNO(error, "cannot start the VMM");
+    return vmm == 0 ? run_vmm(confinement, output[1], error)
+                    : run_keeper(confinement, output[0], vmm_pid, error);
+}
+
+void confine_and_run(const struct confinement *confinement)
+{
+    struct error error;
+
+    confine(confinement, &error);
+    fprintf(stderr, "%s\n", error.message);
+    _exit(1);
+}

@@ -1,0 +1,34 @@
+/*
+ * Builds a jail from inside. The caller is a new process with namespaces of its own and all
+ * capabilities over them; it ends up as the keeper, with the VMM as its only child.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "proto/launch.h"
+
+struct confinement {
+    const struct launch_message *request;
+    struct span vmm_filter;
+    /* Without root the jail is a user namespace, in which we keep our own ids. */
+    bool is_root;
+    uid_t uid;
+    gid_t gid;
+    int listener;
+    int log;
+};
+
+/* Reports a failure in the log. */
+_Noreturn void confine_and_run(const struct confinement *confinement);
+
+/* clone3 with fork's behaviour. `cgroup` is a directory or -1. The parent gets a pidfd. */
+pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd);
+
+/* The system calls that a VMM may make. */
+int vmm_filter_compile(struct buffer *program, struct error *error);
+
+/* Replaces the root with one that holds only what the request names. */
+int root_build(const struct confinement *confinement, uint64_t *largest_writable,
+               struct error *error);

@@ -1,0 +1,218 @@
+/*
+ * airlock-launcher: the only part of Airlock that holds privilege. It builds and ends jails for one
+ * server, which it does not trust: every request is checked, and the most that one can get is a
+ * program running in a jail. It never sees a byte from a guest or from the network.
+ *
+ * It starts in the data directory, serves the user who owns that, and closes standard error once
+ * it listens. It exits when there is neither a server nor a jail.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/socket.h"
+#include "launcher/cgroup.h"
+#include "launcher/jails.h"
+
+#define FIRST_SERVER_TIMEOUT_MS 30000
+/* A server that reads no results for this long is dropped. */
+#define SEND_TIMEOUT_SECONDS 30
+
+struct launcher {
+    struct jails jails;
+    uid_t owner;
+    int listener;
+    int server; /* or -1 */
+};
+
+static int watch(struct launcher *launcher, int *fd)
+{
+    return epoll_ctl(launcher->jails.epoll, EPOLL_CTL_ADD, *fd,
+                     &(struct epoll_event){.events = EPOLLIN, .data.ptr = fd});
+}
+
+static void drop_server(struct launcher *launcher)
+{
+    epoll_ctl(launcher->jails.epoll, EPOLL_CTL_DEL, launcher->server, NULL);
+    fd_close(&launcher->server);
+    LIST_EACH (jail, &launcher->jails.all, struct jail, node)
+        jail->stop_requested = false;
+}
+
+static void send_message(struct launcher *launcher, const struct launch_message *message)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    launch_encode(message, &encoded);
+    if (unix_send(launcher->server, buffer_span(&encoded), NULL, 0) < 0)
+        drop_server(launcher);
+}
+
+static void send_result(struct launcher *launcher, uint32_t serial, const struct error *error)
+{
+    send_message(launcher, &(struct launch_message){
+                               LAUNCH_RESULT,
+                               serial,
+                               .result = {error ? error->code : 0, error ? error->message : ""},
+                           });
+}
+
+/* The data directory's lock admits one server at a time, so a new one replaces the last. */
+static void accept_server(struct launcher *launcher)
+{
+    AUTO_CLOSE int fd = accept4(launcher->listener, NULL, NULL, SOCK_CLOEXEC);
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    struct jails *jails = &launcher->jails;
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        (peer.uid != launcher->owner && peer.uid != 0) ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
+        return;
+    drop_server(launcher);
+    launcher->server = fd_take(&fd);
+    CHECK(watch(launcher, &launcher->server) == 0);
+    send_message(launcher, &(struct launch_message){
+                               LAUNCH_GREETING,
+                               .greeting = {LAUNCH_PROTOCOL_VERSION, geteuid() == 0,
+                                            jails->cgroup < 0 ? jails->cgroup_problem.message : ""},
+                           });
+}
+
+enum {
+    ANSWER_LATER = 1
+};
+
+static int perform(struct jails *jails, const struct launch_message *request, const int *fds,
+                   struct error *error)
+{
+    if (request->type == LAUNCH_START && fds[0] >= 0 && fds[1] >= 0)
+        return jail_start(jails, request, fds[0], fds[1], error);
+    if (request->type <= LAUNCH_START)
+        return FAIL(error, ERROR_INVALID, "the launcher takes no such request");
+
+    struct jail *jail = jails_find(jails, request->id);
+    if (!jail)
+        return request->type == LAUNCH_STOP ? 0 : FAIL(error, ERROR_NOT_FOUND, "the VM has ended");
+    if (request->type == LAUNCH_PROMOTE)
+        return jail_promote(jails, jail, error);
+    if (request->type == LAUNCH_SET_CPU)
+        return jails->cgroup < 0
+                   ? 0
+                   : cgroup_set_cpu(jails->cgroup, jail->id, request->set_cpu.vcpu, error);
+
+    if (jail->stop_requested)
+        return FAIL(error, ERROR_CONFLICT, "the VM is being stopped already");
+    jail->stop_requested = true;
+    jail->stop_serial = request->serial;
+    jail_kill(jail);
+    return ANSWER_LATER;
+}
+
+static void serve_request(struct launcher *launcher)
+{
+    uint8_t bytes[LAUNCH_MESSAGE_MAX];
+    struct launch_message request;
+    int fds[PASSED_FDS_MAX];
+    struct error error;
+
+    long size = unix_receive(launcher->server, bytes, sizeof(bytes), fds);
+    if (size <= 0 || !launch_decode(span_of(bytes, (size_t)size), &request)) {
+        drop_server(launcher);
+    } else {
+        int result = perform(&launcher->jails, &request, fds, &error);
+        if (result != ANSWER_LATER)
+            send_result(launcher, request.serial, result < 0 ? &error : NULL);
+    }
+    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
+        fd_close(&fds[i]);
+}
+
+static void on_jail_ended(struct launcher *launcher, struct jail *jail)
+{
+    bool awaited = jail->stop_requested;
+    uint32_t serial = jail->stop_serial;
+
+    jail_forget(&launcher->jails, jail);
+    if (awaited)
+        send_result(launcher, serial, NULL);
+}
+
+static void serve(struct launcher *launcher)
+{
+    int timeout_when_idle = FIRST_SERVER_TIMEOUT_MS;
+
+    for (;;) {
+        bool is_idle = launcher->server < 0 && list_is_empty(&launcher->jails.all);
+        struct epoll_event event;
+
+        int count = epoll_wait(launcher->jails.epoll, &event, 1, is_idle ? timeout_when_idle : -1);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count <= 0)
+            return;
+        timeout_when_idle = 0;
+        if (event.data.ptr == &launcher->listener)
+            accept_server(launcher);
+        else if (event.data.ptr == &launcher->server)
+            serve_request(launcher);
+        else
+            on_jail_ended(launcher, event.data.ptr);
+    }
+}
+
+static int start(struct launcher *launcher, struct error *error)
+{
+    struct rlimit files;
+    struct stat directory;
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+    if (epoll < 0 || stat(".", &directory) < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return FAIL_ERRNO(error, "cannot start");
+    launcher->owner = directory.st_uid;
+    if (jails_open(&launcher->jails, epoll, error) < 0)
+        return -1;
+
+    /* Callers are checked by uid. A chmod or chown here could be raced with a link. */
+    umask(0);
+    unlink(LAUNCHER_SOCKET);
+    launcher->listener = unix_listen(LAUNCHER_SOCKET, SOCK_SEQPACKET);
+    umask(022);
+    if (launcher->listener < 0 || watch(launcher, &launcher->listener) < 0)
+        return FAIL_ERRNO(error, "cannot listen on " LAUNCHER_SOCKET);
+
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+        dup2(null, STDERR_FILENO) < 0)
+        return FAIL_ERRNO(error, "cannot detach");
+    return 0;
+}
+
+int main(int argc, UNUSED char **argv)
+{
+    static struct launcher launcher = {.server = -1};
+    struct error error;
+
+    if (argc > 1) {
+        fputs("airlock-launcher takes no arguments; `airlock serve` starts it\n", stderr);
+        return 2;
+    }
+    /* Neither the server's terminal nor its descriptors may tie us to it. */
+    setsid();
+    close_range(STDERR_FILENO + 1, ~0U, 0);
+    signal(SIGPIPE, SIG_IGN);
+    if (start(&launcher, &error) < 0) {
+        fputs(error.message, stderr);
+        return 1;
+    }
+    serve(&launcher);
+    return 0;
+}

@@ -1,0 +1,35 @@
+/*
+ * What a jail looks like from inside. Snapshots record these paths and names, so they are the same
+ * in every jail and never change.
+ */
+#pragma once
+
+/* Read-only: each program with its libraries and firmware. */
+#define JAIL_VMM_TOOLS "/vmm"
+#define JAIL_KEEPER_TOOLS "/keeper"
+#define JAIL_PROGRAM "program"
+/* Small and writable: the VMM's sockets. */
+#define JAIL_RUN "/run"
+
+#define JAIL_KERNEL "/vm/kernel"
+#define JAIL_INITRAMFS "/vm/initramfs"
+#define JAIL_IMAGE "/vm/image"
+#define JAIL_DISK "/vm/disk"
+#define JAIL_MEMORY "/vm/memory"
+#define JAIL_STATE "/vm/state"
+
+#define JAIL_TAP "tap0"
+
+/* The keeper is the jail's first process and the VMM's parent. It starts with these open. */
+enum {
+    KEEPER_FD_LISTENER = 3,
+    KEEPER_FD_VMM_OUTPUT = 4,
+    KEEPER_FD_VMM_PID = 5,
+};
+
+/*
+ * A root launcher runs each jail as this plus the keeper's pid, which no other jail on the host can
+ * have, whichever launcher made it. The range lies above those that systemd and shadow hand out.
+ * No process has pid 0, so the base itself is free for the server.
+ */
+#define JAIL_UID_BASE 0x70000000U
