@@ -6,6 +6,7 @@ store = declare_dependency(
     'sandboxes.c',
     'schema.c',
     'store.c',
+    'tenants.c',
     dependencies: [crypto, jansson, sqlite],
   ),
   dependencies: [crypto, jansson, sqlite],

@@ -55,7 +55,22 @@ const char *const schema_migrations[] = {
     "  PRIMARY KEY (tenant, route, key));"
     "CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at);"
 
-    /* Tenants and keys. */
+    "CREATE TABLE tenants ("
+    "  name TEXT PRIMARY KEY,"
+    "  max_sandboxes BIGINT NOT NULL,"
+    "  max_vcpu BIGINT NOT NULL,"
+    "  max_memory_mib BIGINT NOT NULL,"
+    "  max_disk_mib BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL);"
+
+    "CREATE TABLE api_keys ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL REFERENCES tenants (name),"
+    "  name TEXT NOT NULL,"
+    "  hash TEXT NOT NULL UNIQUE,"
+    "  hint TEXT NOT NULL,"
+    "  is_admin BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL);"
 
     /* Sessions. */
     ,
