@@ -67,6 +67,9 @@ subdir('src/cli')
 
 # The programs lie side by side, which is how they find each other.
 executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
+foreach script : ['airlock-prepare', 'airlock-template-base']
+  configure_file(input: 'templates' / script, output: script, copy: true)
+endforeach
 
 subdir('tests/unit')
 subdir('tests/fuzz')
