@@ -1,0 +1,1 @@
+native_api = declare_dependency(dependencies: [http, store])

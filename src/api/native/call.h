@@ -1,0 +1,87 @@
+/*
+ * One request, as a route's handler sees it: authenticated, routed, and its JSON parsed.
+ *
+ * A call lives until its exchange closes. A handler that replies later must call call_watch, and
+ * forget the call in on_close. It streams with the functions of src/http on `exchange`, but never
+ * calls http_watch or websocket_accept itself.
+ */
+#pragma once
+
+#include "api/native/errors.h"
+#include "api/native/route.h"
+#include "core/sandbox.h"
+#include "core/tenant.h"
+#include "http/websocket.h"
+
+#define REQUEST_ID_SIZE 129
+
+/* Each is optional. They behave as in http/server.h and http/websocket.h. */
+struct call_watcher {
+    void (*on_body)(void *context, struct span content);
+    void (*on_body_end)(void *context);
+    void (*on_drain)(void *context);
+    void (*on_message)(void *context, enum websocket_opcode opcode, struct span payload);
+    /* Comes once and last: the reply is finished, the client has left or the server stops. */
+    void (*on_close)(void *context);
+};
+
+struct call {
+    struct core *core;
+    struct http_exchange *exchange;
+    const struct route *route;
+    const char *tenant; /* NULL on public and session routes */
+    json_t *body;       /* an object, or NULL with BODY_UNREAD */
+    /* Set by call_find_replay; NULL when the client sent no key. */
+    const struct idempotency *idempotency;
+
+    /* The framework's own. */
+    struct list node;
+    struct key_record key;
+    struct route_match match;
+    char request_id[REQUEST_ID_SIZE];
+    bool is_data_plane;
+    size_t body_reserved;
+    struct idempotency idempotency_storage;
+    char *idempotency_route;
+    const struct call_watcher *watcher;
+    void *watcher_context;
+};
+
+/* The request. Strings live as long as the call, and need not be UTF-8. */
+
+/* These two return NULL for what is absent. */
+const char *call_header(const struct call *call, const char *name);
+const char *call_query(const struct call *call, const char *name);
+/* The token of "Authorization: Bearer", or NULL. */
+const char *call_bearer_token(const struct call *call);
+/* A parameter of the route's path. */
+const char *call_parameter(const struct call *call, const char *name);
+/* The same, if it is `prefix` and a UUID; otherwise ERROR_INVALID. */
+const char *call_id(const struct call *call, const char *name, const char *prefix,
+                    struct error *error);
+/* The caller's sandbox that {sandbox_id} names. */
+struct sandbox *call_sandbox(const struct call *call, struct error *error);
+
+/*
+ * Reads Idempotency-Key and sets `idempotency`, for store_put_idempotent. Returns 1 and the stored
+ * result if this request was seen before, or 0 if it is new or has no key. Fails if the key is
+ * malformed or was used with another path, query or JSON body.
+ */
+int call_find_replay(struct call *call, char result[ID_SIZE], struct error *error);
+
+/* The reply. */
+
+/* Takes over `body`; NULL sends none. Returns 0, so that a handler can return it. */
+int call_reply(struct call *call, int status, json_t *body);
+/* For a failure after the handler has returned, and before a reply has started. */
+void call_fail(struct call *call, const struct error *error);
+
+/* `watcher` is not copied. A later call replaces it. */
+void call_watch(struct call *call, const struct call_watcher *watcher, void *context);
+/* As websocket_accept. Messages go to the watcher. */
+int call_accept_websocket(struct call *call, const char *protocol, size_t message_max,
+                          struct error *error);
+
+/* Values for replies. A time of 0, like NULL text, is null. Bytes that are not UTF-8 become '?'. */
+json_t *json_time(int64_t wall_ms);
+json_t *json_text(const char *text);

@@ -1,0 +1,22 @@
+/* How errors are spelled on the wire. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* Codes that only this front tells apart. They are never stored or sent to another process. */
+#define ERROR_MISFIT ((enum error_code)(ERROR_CODE_END + 0)) /* 422: JSON of the wrong shape */
+#define ERROR_METHOD ((enum error_code)(ERROR_CODE_END + 1))
+#define ERROR_MEDIA_TYPE ((enum error_code)(ERROR_CODE_END + 2))
+#define ERROR_KEY_REUSED ((enum error_code)(ERROR_CODE_END + 3))
+
+struct error_spelling {
+    int status;
+    const char *code;
+    bool retryable;
+};
+
+struct error_spelling error_spell(enum error_code code);
+
+/* {code, message, retryable, details}. Empty details are left out unless `always_details`. */
+json_t *error_to_json(const struct error *error, bool always_details);

@@ -1,0 +1,19 @@
+/* Pagination. A route says where a page ended as a position: any short text of its own choosing. */
+#pragma once
+
+#include "api/native/call.h"
+#include "api/native/cursor.h"
+
+#define PAGE_LIMIT_DEFAULT 100
+#define PAGE_LIMIT_MAX 1000
+
+struct page {
+    int limit;
+    /* Where the previous page ended, or "". A client can forge it. */
+    char after[CURSOR_POSITION_SIZE];
+};
+
+/* Reads `limit` and `cursor`. A cursor is good only on the route that made it. */
+int page_read(const struct call *call, struct page *page, struct error *error);
+/* Takes over the array `data`. `position` is that of its last item, or NULL if no more follow. */
+int page_reply(struct call *call, json_t *data, const char *position);

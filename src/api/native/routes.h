@@ -1,0 +1,14 @@
+/* Every route of the native API, as one table for each file of handlers. */
+#pragma once
+
+#include "api/native/route.h"
+
+extern const struct route discovery_routes[];
+extern const struct route key_routes[];
+extern const struct route operation_routes[];
+extern const struct route sandbox_routes[];
+extern const struct route template_routes[];
+extern const struct route tenant_routes[];
+
+/* All of the above, then NULL. */
+extern const struct route *const route_tables[];
