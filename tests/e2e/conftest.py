@@ -1,0 +1,83 @@
+"""Fixtures of the end-to-end tests. docs/development.md says which to choose."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Server  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The server that most tests share. Never stop it, and delete what you create on it."""
+    with closing(Server()) as shared:
+        yield shared.start()
+
+
+@pytest.fixture(scope="session")
+def api(server):
+    """A client of the shared server, with the admin's key."""
+    return server.api
+
+
+@pytest.fixture(scope="session")
+def sandbox(server):
+    """The sandbox that most tests share. Leave it working, and keep to paths of your own."""
+    with server.create() as shared:
+        yield shared
+
+
+@pytest.fixture
+def make_sandbox(server):
+    """Creates sandboxes on the shared server, from fields of the create request."""
+    with ExitStack() as made:
+        yield lambda **fields: made.enter_context(server.create(**fields))
+
+
+@pytest.fixture
+def fresh_sandbox(make_sandbox):
+    """A sandbox that this test may ruin."""
+    return make_sandbox()
+
+
+def private_servers(request):
+    with ExitStack() as made:
+
+        def make(*flags, pool=0, seeded=True, start=True, **options):
+            private = made.enter_context(closing(Server(*flags, pool=pool, **options)))
+            if seeded:
+                private.seed_from(request.getfixturevalue("server"))
+            return private.start() if start else private
+
+        yield make
+
+
+@pytest.fixture
+def make_server(request):
+    """Starts private servers, from the arguments of `Server`. They have no pool unless asked.
+
+    With `seeded=False` the data directory starts empty, which costs a boot.
+    """
+    yield from private_servers(request)
+
+
+@pytest.fixture(scope="module")
+def make_module_server(request):
+    """Like `make_server`, for a fixture that a whole module shares."""
+    yield from private_servers(request)
+
+
+@pytest.fixture(autouse=True)
+def _shared_server_is_well(request):
+    """Blames a crash on the test that caused it, and shows the server's log beside a failure."""
+    if "server" not in request.fixturenames:
+        yield
+        return
+    shared = request.getfixturevalue("server")
+    seen = len(shared.log)
+    yield
+    print(shared.log[seen:], end="")
+    shared.check_logs()
+    assert shared.process.poll() is None, "the shared server has ended"

@@ -1,0 +1,23 @@
+"""Drives the real binaries for the end-to-end tests. conftest.py has the fixtures."""
+
+from . import sse
+from .api import Api, expect
+from .sandbox import Result, Sandbox
+from .server import Server
+from .settings import AIRLOCK, BUILD_DIR, ROOT, RUNTIME
+from .wait import deadline, wait_until
+
+__all__ = [
+    "AIRLOCK",
+    "BUILD_DIR",
+    "ROOT",
+    "RUNTIME",
+    "Api",
+    "Result",
+    "Sandbox",
+    "Server",
+    "deadline",
+    "expect",
+    "sse",
+    "wait_until",
+]

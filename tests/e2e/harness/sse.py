@@ -1,0 +1,45 @@
+"""Reads server-sent events."""
+
+import base64
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass
+class Event:
+    type: str
+    data: str
+    id: str | None  # this event's own, not one inherited from an earlier event
+
+    @cached_property
+    def json(self):
+        return json.loads(self.data)
+
+    @property
+    def payload(self):
+        """The bytes of a `stdout` or `stderr` frame."""
+        return base64.b64decode(self.json["data_base64"], validate=True)
+
+
+def parse(lines):
+    """Yields each event as soon as it is complete."""
+    fields, data = {}, []
+    for line in lines:
+        name, _, value = line.partition(":")
+        if name == "data":
+            data.append(value.removeprefix(" "))
+        elif name:
+            fields[name] = value.removeprefix(" ")
+        elif not line:
+            if data:
+                yield Event(fields.get("event", "message"), "\n".join(data), fields.get("id"))
+            fields, data = {}, []
+    assert not fields and not data, "the stream ended inside an event"
+
+
+def events(response):
+    """The events of a streamed httpx response."""
+    if not response.headers.get("content-type", "").startswith("text/event-stream"):
+        raise AssertionError(f"no event stream, but {response.status_code} {response.read()!r}")
+    return parse(response.iter_lines())
