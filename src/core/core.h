@@ -48,6 +48,9 @@ struct core {
     void *sandboxes_by_id;
     int64_t last_ordinal;
 
+    struct list attachments;
+    struct list file_changes;
+
     uv_timer_t refill_timer;
     uv_timer_t expiry_timer;
     bool ready;

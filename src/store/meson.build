@@ -5,6 +5,7 @@ store = declare_dependency(
     'operations.c',
     'sandboxes.c',
     'schema.c',
+    'sessions.c',
     'store.c',
     'tenants.c',
     dependencies: [crypto, jansson, sqlite],

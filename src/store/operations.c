@@ -45,21 +45,14 @@ int store_put_operation(struct store *store, const struct operation_record *reco
         SQL_INT(record->created_ms), SQL_INT(record->started_ms), SQL_INT(record->completed_ms));
 }
 
-static int index_of(const char *name, const char *const *names, int count)
-{
-    while (--count >= 0 && !text_equal(name, names[count]))
-        continue;
-    return count;
-}
-
 static int next_record(struct rows *rows, struct operation_record *record, struct error *error)
 {
     int found = rows_next(rows, error);
     if (found <= 0)
         return found;
 
-    int kind = index_of(rows_text(rows, 3), kind_names, OPERATION_KIND_COUNT);
-    int state = index_of(rows_text(rows, 4), state_names, OPERATION_STATE_COUNT);
+    int kind = rows_name(rows, 3, kind_names, OPERATION_KIND_COUNT);
+    int state = rows_name(rows, 4, state_names, OPERATION_STATE_COUNT);
     int64_t code = rows_int(rows, 6);
     if (kind < 0 || state < 0 || code < 0 || code >= ERROR_CODE_END)
         return FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", rows_text(rows, 0));

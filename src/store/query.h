@@ -49,3 +49,5 @@ int64_t rows_int(const struct rows *rows, int column);
 const char *rows_text(const struct rows *rows, int column);
 char *rows_text_copy(const struct rows *rows, int column);
 json_t *rows_json(const struct rows *rows, int column);
+/* For an enum that is stored by name: the column's index in `names`, or -1. */
+int rows_name(const struct rows *rows, int column, const char *const *names, int count);

@@ -72,7 +72,34 @@ const char *const schema_migrations[] = {
     "  is_admin BIGINT NOT NULL,"
     "  created_at BIGINT NOT NULL);"
 
-    /* Sessions. */
+    /* Sessions. A command can be large, so it lies apart from what changes. */
+    "CREATE TABLE sessions ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  sandbox_id TEXT NOT NULL,"
+    "  ordinal BIGINT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  state TEXT NOT NULL,"
+    "  open_stdin BIGINT NOT NULL,"
+    "  terminal_columns BIGINT NOT NULL,"
+    "  token_hash TEXT NOT NULL UNIQUE,"
+    "  token_expires_at BIGINT NOT NULL,"
+    "  attach_count BIGINT NOT NULL,"
+    "  first_attached_at BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL,"
+    "  updated_at BIGINT NOT NULL,"
+    "  expires_at BIGINT NOT NULL);"
+    "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, ordinal);"
+    "CREATE INDEX sessions_by_expiry ON sessions (expires_at);"
+
+    "CREATE TABLE commands ("
+    "  session_id TEXT PRIMARY KEY REFERENCES sessions (id) ON DELETE CASCADE,"
+    "  arguments TEXT NOT NULL,"
+    "  env TEXT,"
+    "  cwd TEXT,"
+    "  run_as TEXT NOT NULL,"
+    "  terminal_rows BIGINT NOT NULL,"
+    "  timeout_ns BIGINT NOT NULL);"
     ,
 };
 // clang-format on

@@ -126,6 +126,13 @@ json_t *rows_json(const struct rows *rows, int column)
     return text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
 }
 
+int rows_name(const struct rows *rows, int column, const char *const *names, int count)
+{
+    while (--count >= 0 && !text_equal(rows_text(rows, column), names[count]))
+        continue;
+    return count;
+}
+
 int store_begin(struct store *store, enum durability durability, struct error *error)
 {
     if (durability == SURVIVES_POWER_CUT && execute(store, "PRAGMA synchronous = FULL", error) < 0)

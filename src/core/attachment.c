@@ -1,0 +1,283 @@
+#include "core/attachment.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/string_list.h"
+#include "base/text.h"
+#include "core/query.h"
+
+/*
+ * When the answer to a SPAWN is lost, the next attachment sends it again, and an agent that knows
+ * the id starts nothing. Agents forget ended processes, so this is safe only for a while; after
+ * that the process is merely looked for.
+ */
+#define RESPAWN_WINDOW_MS 60000
+
+struct attachment {
+    struct list node; /* in core->attachments */
+    struct core *core;
+    struct session_record session; /* as it was at the start */
+    struct guest_stream *stream;
+    const struct attachment_handler *handler;
+    void *owner;
+
+    bool is_spawning;
+    bool has_started;
+    bool skipped_output;
+    uint64_t cursor;
+    uint64_t wanted_cursor; /* what a client asked for that could not have seen any output */
+};
+
+static struct attachment *find(struct core *core, const char *session_id)
+{
+    LIST_EACH (attachment, &core->attachments, struct attachment, node) {
+        if (text_equal(attachment->session.id, session_id))
+            return attachment;
+    }
+    return NULL;
+}
+
+bool session_is_attached(struct core *core, const char *session_id)
+{
+    return find(core, session_id);
+}
+
+/* Reads the record afresh, since its token may have been renewed meanwhile. */
+static void advance_state(struct attachment *attachment, enum session_state state)
+{
+    struct store *store = attachment->core->store;
+    struct session_record record;
+    struct error error;
+
+    int result = store_get_session(store, attachment->session.id, &record, &error);
+    if (result > 0 && record.state < state && record.state <= SESSION_OPEN) {
+        record.state = state;
+        record.updated_ms = clock_wall_ms();
+        result = store_update_session(store, &record, &error);
+    }
+    if (result < 0)
+        log_warning("cannot update %s: %s", attachment->session.id, error.message);
+}
+
+void attachment_close(struct attachment *attachment)
+{
+    if (!attachment)
+        return;
+    guest_stream_close(attachment->stream);
+    list_remove(&attachment->node);
+    free(attachment);
+}
+
+static void finish(struct attachment *attachment, const struct attachment_outcome *outcome)
+{
+    const struct attachment_handler *handler = attachment->handler;
+    void *owner = attachment->owner;
+
+    attachment_close(attachment);
+    handler->on_end(owner, outcome);
+}
+
+void attachments_end(struct core *core, const char *id, enum attachment_end end)
+{
+    LIST_EACH (attachment, &core->attachments, struct attachment, node) {
+        if (!id || text_equal(attachment->session.id, id) ||
+            text_equal(attachment->session.sandbox_id, id))
+            finish(attachment, &(struct attachment_outcome){end});
+    }
+}
+
+static void note_start(struct attachment *attachment, uint32_t pid)
+{
+    attachment->has_started = true;
+    guest_stream_set_timeout(attachment->stream, 0);
+    advance_state(attachment, SESSION_OPEN);
+    attachment->handler->on_started(attachment->owner, pid);
+    if (attachment->wanted_cursor != attachment->cursor)
+        attachment->handler->on_gap(attachment->owner, attachment->cursor);
+}
+
+static void note_exit(struct attachment *attachment, const struct message *message)
+{
+    advance_state(attachment, SESSION_CLOSED);
+    finish(attachment, &(struct attachment_outcome){
+                           ATTACHMENT_EXITED,
+                           .status = message->exited.status,
+                           .exit_code = message->exited.code,
+                           .skipped_output = attachment->skipped_output,
+                       });
+}
+
+static void on_message(void *owner, const struct message *message)
+{
+    struct attachment *attachment = owner;
+    bool started = attachment->has_started;
+    struct error error;
+
+    if (!started && message->type == MESSAGE_STARTED) {
+        note_start(attachment, message->started.pid);
+    } else if (started && message->type == MESSAGE_OUTPUT &&
+               message->output.sequence == attachment->cursor + 1) {
+        attachment->handler->on_output(attachment->owner, ++attachment->cursor,
+                                       message->output.is_stderr, message->output.bytes);
+    } else if (started && message->type == MESSAGE_GAP) {
+        attachment->cursor = message->gap.after;
+        attachment->skipped_output |= message->gap.after > 0;
+        attachment->handler->on_gap(attachment->owner, message->gap.after);
+    } else if (started && message->type == MESSAGE_EXITED) {
+        note_exit(attachment, message);
+    } else {
+        guest_blame(&error);
+        finish(attachment, &(struct attachment_outcome){ATTACHMENT_BROKEN, &error});
+    }
+}
+
+static void on_failure(void *owner, const struct error *error)
+{
+    struct attachment *attachment = owner;
+    bool may_pass = error->code == ERROR_UNAVAILABLE || error->code == ERROR_BUSY;
+    bool was_refused = !attachment->has_started && !may_pass;
+
+    attachment->stream = NULL;
+    if (was_refused)
+        advance_state(attachment, SESSION_FAILED);
+    finish(attachment,
+           &(struct attachment_outcome){
+               was_refused && attachment->is_spawning ? ATTACHMENT_NOT_STARTED : ATTACHMENT_BROKEN,
+               error,
+           });
+}
+
+static const struct guest_handler guest_handler = {.on_message = on_message,
+                                                   .on_failure = on_failure};
+
+/* The arguments, then the sandbox's variables with the command's on top. */
+static void pack_strings(struct buffer *strings, const struct command *command, json_t *base_env)
+{
+    AUTO_JSON json_t *env = json_object();
+    const char *name;
+    json_t *value;
+    size_t index;
+
+    json_array_foreach (command->arguments, index, value)
+        strings_add(strings, "%s", json_string_value(value));
+    json_object_update(env, base_env);
+    json_object_update(env, command->env);
+    json_object_foreach (env, name, value) {
+        /* A sandbox may be given names that no environment can hold. */
+        if (name[0] && !strchr(name, '='))
+            strings_add(strings, "%s=%s", name, json_string_value(value));
+    }
+}
+
+static int spawn(struct attachment *attachment, struct sandbox *sandbox, struct error *error)
+{
+    const char *id = attachment->session.id;
+    AUTO_COMMAND struct command command = {0};
+    AUTO_BUFFER struct buffer strings = {0};
+
+    int found = store_get_command(sandbox->core->store, sandbox->record.id, id, &command, error);
+    if (found <= 0)
+        return found < 0 ? -1 : FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", id);
+
+    struct message request = {
+        MESSAGE_SPAWN,
+        .spawn = {id, command.user, command.cwd, (uint32_t)json_array_size(command.arguments),
+                  command.open_stdin, command.columns, command.rows, command.timeout_ns},
+    };
+    attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
+    if (!attachment->stream)
+        return -1;
+    pack_strings(&strings, &command, sandbox->record.env);
+    guest_stream_send_data(attachment->stream, buffer_span(&strings));
+    guest_stream_send(attachment->stream, &(struct message){MESSAGE_END});
+    return 0;
+}
+
+static int connect_to_process(struct attachment *attachment, struct sandbox *sandbox,
+                              struct error *error)
+{
+    const struct session_record *session = &attachment->session;
+
+    attachment->is_spawning = session->state == SESSION_ATTACHING &&
+                              session->updated_ms - session->first_attached_ms < RESPAWN_WINDOW_MS;
+    if (attachment->is_spawning)
+        return spawn(attachment, sandbox, error);
+
+    attachment->cursor = attachment->wanted_cursor;
+    struct message request = {MESSAGE_ATTACH, .attach = {session->id, attachment->cursor}};
+    attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
+    return attachment->stream ? 0 : -1;
+}
+
+static int make_room(struct core *core, const struct session_record *session, struct error *error)
+{
+    struct attachment *earlier = find(core, session->id);
+    size_t on_server = 0;
+    size_t in_sandbox = 0;
+
+    if (earlier && text_equal(earlier->session.token_hash, session->token_hash)) {
+        error_set(error, ERROR_CONFLICT, "another client is attached to this session");
+        error_add_detail(error, "reason", "already_attached");
+        return -1;
+    }
+    if (earlier)
+        finish(earlier, &(struct attachment_outcome){ATTACHMENT_REPLACED});
+
+    LIST_EACH (attachment, &core->attachments, struct attachment, node) {
+        on_server++;
+        in_sandbox += text_equal(attachment->session.sandbox_id, session->sandbox_id);
+    }
+    if (in_sandbox >= ATTACHMENTS_PER_SANDBOX_MAX)
+        return FAIL(error, ERROR_BUSY, "%d clients are attached to this sandbox already",
+                    ATTACHMENTS_PER_SANDBOX_MAX);
+    if (on_server >= ATTACHMENTS_MAX)
+        return FAIL(error, ERROR_BUSY, "%d clients are attached to this server already",
+                    ATTACHMENTS_MAX);
+    return 0;
+}
+
+/* The store hears of a start before the guest does. */
+static int record_attach(struct store *store, struct session_record *session, struct error *error)
+{
+    session->attach_count++;
+    session->updated_ms = clock_wall_ms();
+    if (session->state == SESSION_PENDING) {
+        session->state = SESSION_ATTACHING;
+        session->first_attached_ms = session->updated_ms;
+    }
+    return store_update_session(store, session, error);
+}
+
+struct attachment *attachment_open(struct core *core, const struct session_record *session,
+                                   uint64_t after, const struct attachment_handler *handler,
+                                   void *owner, struct error *error)
+{
+    struct sandbox *sandbox = sandbox_find(core, session->tenant, session->sandbox_id, error);
+    if (!sandbox || sandbox_check_usable(sandbox, error) < 0 || make_room(core, session, error) < 0)
+        return NULL;
+
+    AUTO_FREE struct attachment *attachment = NEW(struct attachment);
+    *attachment = (struct attachment){
+        .core = core,
+        .session = *session,
+        .handler = handler,
+        .owner = owner,
+        .wanted_cursor = after,
+    };
+    if (record_attach(core->store, &attachment->session, error) < 0 ||
+        connect_to_process(attachment, sandbox, error) < 0)
+        return NULL;
+    list_append(&core->attachments, &attachment->node);
+    return TAKE(attachment);
+}
+
+void attachment_pause(struct attachment *attachment)
+{
+    guest_stream_pause(attachment->stream);
+}
+
+void attachment_resume(struct attachment *attachment)
+{
+    guest_stream_resume(attachment->stream);
+}

@@ -1,0 +1,63 @@
+/*
+ * A client's view of a session's process. The first attachment starts the command; later ones find
+ * the same process and go on from a cursor. The guest is hostile: what reaches the owner has been
+ * checked to be a start, output in sequence and an exit, in that order.
+ */
+#pragma once
+
+#include "core/session.h"
+
+#define ATTACHMENTS_MAX 768
+/* Each takes up to three of the streams of a guest's channel. */
+#define ATTACHMENTS_PER_SANDBOX_MAX 80
+
+struct attachment;
+
+enum attachment_end {
+    ATTACHMENT_EXITED,
+    ATTACHMENT_NOT_STARTED, /* has an error */
+    ATTACHMENT_BROKEN,      /* has an error; if that is ERROR_UNAVAILABLE, attach again */
+    ATTACHMENT_REVOKED,
+    ATTACHMENT_REPLACED, /* by a client with a newer token */
+    ATTACHMENT_SANDBOX_DELETED,
+    ATTACHMENT_SERVER_STOPPING,
+};
+
+struct attachment_outcome {
+    enum attachment_end end;
+    const struct error *error;
+    /* For ATTACHMENT_EXITED. */
+    enum exit_status status;
+    uint32_t exit_code;
+    bool skipped_output;
+};
+
+/* Callbacks must not call attachment_close. */
+struct attachment_handler {
+    void (*on_started)(void *owner, uint32_t pid);
+    void (*on_output)(void *owner, uint64_t sequence, bool is_stderr, struct span bytes);
+    /* The cursor could not be honoured: output goes on with the chunk that follows `after`. */
+    void (*on_gap)(void *owner, uint64_t after);
+    /* Comes last. The attachment is gone by then. */
+    void (*on_end)(void *owner, const struct attachment_outcome *outcome);
+};
+
+/*
+ * `after` is the sequence number of the last output seen, or 0. A session has one attachment at a
+ * time: a second with the same token is ERROR_CONFLICT, with the detail `reason` =
+ * `already_attached`, and one with a newer token takes over.
+ */
+struct attachment *attachment_open(struct core *core, const struct session_record *session,
+                                   uint64_t after, const struct attachment_handler *handler,
+                                   void *owner, struct error *error);
+/* The process runs on. No callback follows. Harmless on NULL. */
+void attachment_close(struct attachment *attachment);
+
+/* Holds back output, and in the end the process. */
+void attachment_pause(struct attachment *attachment);
+void attachment_resume(struct attachment *attachment);
+
+bool session_is_attached(struct core *core, const char *session_id);
+
+/* Ends the attachments of a session or of a sandbox, whichever `id` names; with NULL, all. */
+void attachments_end(struct core *core, const char *id, enum attachment_end end);

@@ -1,0 +1,171 @@
+#include "core/query.h"
+
+#include "base/memory.h"
+
+/* An answer is `first`, then any `repeated` ones, then `last`. 0 stands for none. */
+struct answer_shape {
+    enum message_type first;
+    enum message_type repeated;
+    enum message_type last;
+    uint64_t allowance; /* how many may be repeated; for DATA, how many bytes */
+};
+
+struct query {
+    struct guest_stream *stream;
+    const struct query_handler *handler;
+    void *owner;
+    struct answer_shape expected; /* what is still to come */
+    bool is_writing;
+    bool is_delivering;
+};
+
+static struct answer_shape answer_to(const struct message *request)
+{
+    switch (request->type) {
+    case MESSAGE_GET_USAGE:
+        return (struct answer_shape){.last = MESSAGE_USAGE};
+    case MESSAGE_GET_PROCESS:
+        return (struct answer_shape){.last = MESSAGE_PROCESS};
+    case MESSAGE_FILE_STAT:
+        return (struct answer_shape){.last = MESSAGE_ENTRY};
+    case MESSAGE_PROCESSES:
+        return (struct answer_shape){0, MESSAGE_PROCESS, MESSAGE_OK, RUNNING_PROCESSES_MAX};
+    case MESSAGE_FILE_LIST:
+        return (struct answer_shape){0, MESSAGE_ENTRY, MESSAGE_OK, DIRECTORY_ENTRIES_MAX};
+    case MESSAGE_FILE_READ:
+        return (struct answer_shape){MESSAGE_ENTRY, MESSAGE_DATA, MESSAGE_END,
+                                     request->file.length};
+    default:
+        return (struct answer_shape){.last = MESSAGE_OK};
+    }
+}
+
+static bool accept_reply(struct answer_shape *expected, const struct message *reply)
+{
+    if (expected->first) {
+        bool matches = reply->type == expected->first;
+
+        expected->first = 0;
+        return matches;
+    }
+    if (reply->type != expected->repeated)
+        return reply->type == expected->last;
+
+    uint64_t cost = reply->type == MESSAGE_DATA ? reply->data.length : 1;
+    if (cost == 0 || cost > expected->allowance)
+        return false;
+    expected->allowance -= cost;
+    return true;
+}
+
+void guest_blame(struct error *error)
+{
+    error_set(error, ERROR_UNAVAILABLE, "the sandbox's agent gave an answer that makes no sense");
+}
+
+static void finish(struct query *query, const struct error *error)
+{
+    const struct query_handler *handler = query->handler;
+    void *owner = query->owner;
+
+    query_cancel(query);
+    handler->on_done(owner, error);
+}
+
+/* False if the owner canceled the query. */
+static bool deliver(struct query *query, const struct message *reply)
+{
+    if (reply->type == MESSAGE_OK || reply->type == MESSAGE_END || !query->handler->on_reply)
+        return true;
+    query->is_delivering = true;
+    query->handler->on_reply(query->owner, reply);
+    query->is_delivering = false;
+    if (query->stream)
+        return true;
+    free(query);
+    return false;
+}
+
+static void on_message(void *owner, const struct message *reply)
+{
+    struct query *query = owner;
+    struct error error;
+
+    if (query->is_writing || !accept_reply(&query->expected, reply)) {
+        guest_blame(&error);
+        finish(query, &error);
+    } else if (deliver(query, reply) && reply->type == query->expected.last) {
+        finish(query, NULL);
+    }
+}
+
+static void on_drain(void *owner)
+{
+    struct query *query = owner;
+
+    if (query->is_writing)
+        guest_stream_set_timeout(query->stream, 0);
+    if (query->handler->on_drain)
+        query->handler->on_drain(query->owner);
+}
+
+static void on_failure(void *owner, const struct error *error)
+{
+    struct query *query = owner;
+
+    query->stream = NULL;
+    finish(query, error);
+}
+
+struct query *query_start(struct sandbox *sandbox, const struct message *request,
+                          const struct query_handler *handler, void *owner, struct error *error)
+{
+    static const struct guest_handler guest_handler = {on_message, on_drain, on_failure};
+    AUTO_FREE struct query *query = NEW(struct query);
+
+    query->handler = handler;
+    query->owner = owner;
+    query->expected = answer_to(request);
+    query->is_writing = request->type == MESSAGE_FILE_WRITE;
+    query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
+    if (!query->stream)
+        return NULL;
+    /* While it is the owner's turn to send, silence is not the guest's fault. */
+    if (query->is_writing)
+        guest_stream_set_timeout(query->stream, 0);
+    return TAKE(query);
+}
+
+void query_cancel(struct query *query)
+{
+    if (!query)
+        return;
+    guest_stream_close(TAKE(query->stream));
+    if (!query->is_delivering)
+        free(query);
+}
+
+bool query_write(struct query *query, struct span content)
+{
+    if (guest_stream_send_data(query->stream, content))
+        return true;
+    guest_stream_set_timeout(query->stream, GUEST_REPLY_TIMEOUT_MS);
+    return false;
+}
+
+void query_write_end(struct query *query)
+{
+    query->is_writing = false;
+    guest_stream_send(query->stream, &(struct message){MESSAGE_END});
+    guest_stream_set_timeout(query->stream, GUEST_REPLY_TIMEOUT_MS);
+}
+
+void query_pause(struct query *query)
+{
+    guest_stream_pause(query->stream);
+}
+
+void query_resume(struct query *query)
+{
+    guest_stream_resume(query->stream);
+}

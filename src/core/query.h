@@ -1,0 +1,41 @@
+/*
+ * A request to a guest whose answer has an end. The guest is hostile: here its replies are held
+ * against what the request allows, in kind, order and amount, so that owners need not check.
+ */
+#pragma once
+
+#include "core/sandbox.h"
+
+/* In the answer to PROCESSES. */
+#define RUNNING_PROCESSES_MAX 4096
+
+struct query;
+
+struct query_handler {
+    /* Optional. Each reply that carries something: ENTRY, DATA, PROCESS or USAGE. */
+    void (*on_reply)(void *owner, const struct message *reply);
+    /* Optional. As in guest_handler. */
+    void (*on_drain)(void *owner);
+    /* Comes last, with NULL for success. The query is gone by then. */
+    void (*on_done)(void *owner, const struct error *error);
+};
+
+/*
+ * `request` is GET_USAGE, SIGNAL, RESIZE, GET_PROCESS, PROCESSES or one of FILE_. No callback runs
+ * inside a call to this module.
+ */
+struct query *query_start(struct sandbox *sandbox, const struct message *request,
+                          const struct query_handler *handler, void *owner, struct error *error);
+/* No callback follows. Allowed inside callbacks, and for NULL. */
+void query_cancel(struct query *query);
+
+/* The content of a FILE_WRITE. False asks the owner to wait for on_drain. */
+bool query_write(struct query *query, struct span content);
+void query_write_end(struct query *query);
+
+/* Holds back replies, and the guest with them. */
+void query_pause(struct query *query);
+void query_resume(struct query *query);
+
+/* The error for a reply that the protocol does not allow. */
+void guest_blame(struct error *error);
