@@ -67,6 +67,16 @@ subdir('src/cli')
 
 # The programs lie side by side, which is how they find each other.
 executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
+executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
+shared_module(
+  'airlock-qemu-shim',
+  qemu_shim_source,
+  name_prefix: '',
+  include_directories: source_root,
+  c_args: '-fno-sanitize=all',
+  link_args: '-fno-sanitize=all',
+  override_options: ['b_sanitize=none'],
+)
 foreach script : ['airlock-prepare', 'airlock-template-base']
   configure_file(input: 'templates' / script, output: script, copy: true)
 endforeach

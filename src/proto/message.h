@@ -65,7 +65,7 @@ enum message_type {
     MESSAGE_FILE_SYMLINK = 83, /* -> OK */
 
     /* Requests that the keeper answers itself. */
-    MESSAGE_WATCH = 192,         /* -> READY once the agent has answered; ERROR when the VM ends */
+    MESSAGE_WATCH = 192,         /* -> READY once the agent has answered; closed when the VM ends */
     MESSAGE_PAUSE = 193,         /* -> OK */
     MESSAGE_RESUME = 194,        /* -> OK */
     MESSAGE_SAVE = 195,          /* -> OK; pauses the VM and writes its memory and state files */

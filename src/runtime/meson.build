@@ -1,0 +1,17 @@
+runtime = declare_dependency(
+  link_with: static_library(
+    'runtime',
+    'choose.c',
+    'firecracker.c',
+    'machine.c',
+    'qemu.c',
+    'qemu_command.c',
+    'reply.c',
+    'runtime.c',
+    'vmm.c',
+    dependencies: [base, jansson],
+  ),
+  dependencies: [base, jansson],
+)
+
+qemu_shim_source = files('qemu_shim.c')

@@ -1,0 +1,180 @@
+/* The firecracker runtime, driven over Firecracker's HTTP API. */
+#include <string.h>
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/string_list.h"
+#include "base/text.h"
+#include "runtime/runtime.h"
+
+#define OLDEST_VERSION "1.17"
+#define GUEST_CID 3
+#define RATE_PERIOD_MS 100
+/* The console is for the cause of a crash; a guest that floods it loses the excess. */
+#define CONSOLE_BYTES_PER_SECOND KIB(640)
+/* Firecracker's keyboard controller can only reset the machine. */
+#define KERNEL_ARGUMENTS                                                                           \
+    GUEST_KERNEL_ARGUMENTS " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd airlock_channel=vsock"
+
+static const struct {
+    const char *version; /* or its beginning */
+    const char *fault;
+} known_faults[] = {
+    {"1.15.", "can break a vsock connection that is made just after a restore"},
+    {"1.16.0", "hangs new vsock connections after a pause and resume"},
+    {"1.16.1", "hangs new vsock connections after a pause and resume"},
+};
+
+static int firecracker_probe(struct installation *installation, struct error *error)
+{
+    const char *version = installation->version;
+
+    if (installation_find(installation, "firecracker", "Firecracker v", error) < 0)
+        return -1;
+    if (strverscmp(version, OLDEST_VERSION) >= 0)
+        return 0;
+
+    const char *fault = "lacks the vsock fixes that Airlock relies on";
+    for (size_t i = 0; i < ARRAY_SIZE(known_faults); i++) {
+        if (text_after(version, known_faults[i].version))
+            fault = known_faults[i].fault;
+    }
+    return FAIL(error, ERROR_PRECONDITION,
+                "Firecracker %s (%s) %s; install " OLDEST_VERSION " or later", version,
+                installation->program, fault);
+}
+
+static void firecracker_command(UNUSED const struct machine *machine, struct buffer *arguments,
+                                UNUSED struct buffer *environment)
+{
+    STRINGS_ADD(arguments, "firecracker", "--api-sock", VMM_CONTROL_SOCKET, "--level", "Warning");
+}
+
+/* Takes over `body`. `target` is a method and a path. */
+static int call(struct vmm *vmm, const char *target, json_t *body, struct error *error)
+{
+    AUTO_FREE char *text = json_dumps(body, JSON_COMPACT);
+    AUTO_BUFFER struct buffer request = {0};
+    struct reply reply;
+
+    json_decref(body);
+    CHECK(text);
+    buffer_printf(&request,
+                  "%s HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+                  target, strlen(text), text);
+    if (vmm_send(vmm, buffer_span(&request), -1, error) < 0 ||
+        vmm_receive(vmm, reply_take_http, &reply, error) < 0)
+        return -1;
+    if (reply.kind != REPLY_SUCCESS)
+        return FAIL(error, ERROR_INTERNAL, "Firecracker's %s: %s", target, reply.text);
+    return 0;
+}
+
+#define CALL(vmm, error, target, ...) call(vmm, target, json_pack(__VA_ARGS__), error)
+
+/* NULL for no limit. */
+static json_t *token_bucket(uint64_t per_second)
+{
+    json_int_t size = (json_int_t)(per_second * RATE_PERIOD_MS + 999) / 1000;
+
+    return size ? json_pack("{s:I, s:i}", "size", size, "refill_time", RATE_PERIOD_MS) : NULL;
+}
+
+static json_t *rate_limiter(uint32_t mib_per_second, uint32_t operations_per_second)
+{
+    return json_pack("{s:o*, s:o*}", "bandwidth", token_bucket(MIB(mib_per_second)), "ops",
+                     token_bucket(operations_per_second));
+}
+
+static int add_drive(struct vmm *vmm, const char *id, const char *path, bool read_only,
+                     struct error *error)
+{
+    const struct rate_limits *rates = &vmm->machine.rates;
+    AUTO_FREE char *target = xprintf("PUT /drives/%s", id);
+
+    /* With any other cache type the guest's flushes are ignored. */
+    return CALL(vmm, error, target, "{s:s, s:s, s:b, s:b, s:s, s:o}", "drive_id", id,
+                "path_on_host", path, "is_root_device", false, "is_read_only", read_only,
+                "cache_type", "Writeback", "rate_limiter",
+                rate_limiter(rates->disk_mib, rates->disk_operations));
+}
+
+static int add_devices(struct vmm *vmm, struct error *error)
+{
+    uint32_t network_mib = vmm->machine.rates.network_mib;
+
+    if (add_drive(vmm, "image", JAIL_IMAGE, true, error) < 0 ||
+        add_drive(vmm, "disk", JAIL_DISK, false, error) < 0 ||
+        CALL(vmm, error, "PUT /network-interfaces/eth0", "{s:s, s:s, s:s, s:o, s:o}", "iface_id",
+             "eth0", "host_dev_name", JAIL_TAP, "guest_mac", GUEST_MAC, "rx_rate_limiter",
+             rate_limiter(network_mib, 0), "tx_rate_limiter", rate_limiter(network_mib, 0)) < 0 ||
+        CALL(vmm, error, "PUT /vsock", "{s:i, s:s}", "guest_cid", GUEST_CID, "uds_path",
+             VMM_CHANNEL_SOCKET) < 0 ||
+        CALL(vmm, error, "PUT /entropy", "{}") < 0)
+        return -1;
+    return CALL(vmm, error, "PUT /balloon", "{s:i, s:b, s:b}", "amount_mib", 0, "deflate_on_oom",
+                true, "free_page_reporting", true);
+}
+
+/* The console's settings are no part of a snapshot, so a restore needs them too. */
+static int connect_and_limit_console(struct vmm *vmm, struct error *error)
+{
+    if (vmm_connect_control(vmm, error) < 0)
+        return -1;
+    return CALL(vmm, error, "PUT /serial", "{s:o}", "rate_limiter",
+                token_bucket(CONSOLE_BYTES_PER_SECOND));
+}
+
+static int firecracker_boot(struct vmm *vmm, struct error *error)
+{
+    const struct shape *shape = &vmm->machine.shape;
+
+    if (connect_and_limit_console(vmm, error) < 0 ||
+        CALL(vmm, error, "PUT /machine-config", "{s:i, s:i, s:b}", "vcpu_count", (int)shape->vcpu,
+             "mem_size_mib", (int)shape->memory_mib, "track_dirty_pages", true) < 0 ||
+        CALL(vmm, error, "PUT /boot-source", "{s:s, s:s, s:s}", "kernel_image_path", JAIL_KERNEL,
+             "initrd_path", JAIL_INITRAMFS, "boot_args", KERNEL_ARGUMENTS) < 0 ||
+        add_devices(vmm, error) < 0)
+        return -1;
+    return CALL(vmm, error, "PUT /actions", "{s:s}", "action_type", "InstanceStart");
+}
+
+/* The File backend maps the memory privately. */
+static int firecracker_restore(struct vmm *vmm, struct error *error)
+{
+    if (connect_and_limit_console(vmm, error) < 0)
+        return -1;
+    return CALL(vmm, error, "PUT /snapshot/load", "{s:s, s:{s:s, s:s}, s:b}", "snapshot_path",
+                JAIL_STATE, "mem_backend", "backend_type", "File", "backend_path", JAIL_MEMORY,
+                "resume_vm", true);
+}
+
+static int firecracker_pause(struct vmm *vmm, struct error *error)
+{
+    return CALL(vmm, error, "PATCH /vm", "{s:s}", "state", "Paused");
+}
+
+static int firecracker_resume(struct vmm *vmm, struct error *error)
+{
+    return CALL(vmm, error, "PATCH /vm", "{s:s}", "state", "Resumed");
+}
+
+/* The difference from a VM that never ran is all of it, and leaves untouched pages as holes. */
+static int firecracker_save(struct vmm *vmm, struct error *error)
+{
+    return CALL(vmm, error, "PUT /snapshot/create", "{s:s, s:s, s:s}", "snapshot_type", "Diff",
+                "snapshot_path", JAIL_STATE, "mem_file_path", JAIL_MEMORY);
+}
+
+const struct runtime runtime_firecracker = {
+    .name = "firecracker",
+    .probe = firecracker_probe,
+    .command = firecracker_command,
+    .boot = firecracker_boot,
+    .restore = firecracker_restore,
+    .pause = firecracker_pause,
+    .resume = firecracker_resume,
+    .save = firecracker_save,
+    /* Firecracker's "OK" comes before the agent's WELCOME, where the link ignores everything. */
+    .channel_preamble = "CONNECT 1024\n",
+};
