@@ -78,7 +78,7 @@ shared_module(
   override_options: ['b_sanitize=none'],
 )
 foreach script : ['airlock-prepare', 'airlock-template-base']
-  configure_file(input: 'templates' / script, output: script, copy: true)
+  import('fs').copyfile('templates' / script)
 endforeach
 
 subdir('tests/unit')
