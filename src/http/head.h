@@ -22,6 +22,12 @@ struct http_fault {
     const char *message;
 };
 
+static inline enum http_parse http_fail(struct http_fault *fault, int status, const char *message)
+{
+    *fault = (struct http_fault){status, message};
+    return HTTP_PARSE_FAILED;
+}
+
 struct http_field {
     const char *name;  /* in the sender's letter case */
     const char *value; /* trimmed; no control character but tab; not always UTF-8 */
@@ -66,6 +72,9 @@ bool http_head_lists(const struct http_head *head, const char *name, const char 
 
 /* Takes the next item of a comma-separated value, trimmed. Empty items are skipped. */
 MUST_CHECK bool http_list_next(struct span *list, struct span *item);
+
+/* The value of a hexadecimal digit, or -1. */
+int http_hex_digit(uint8_t byte);
 
 /* The grammar of fields, for those who write them or read them outside a head. */
 bool http_is_token(struct span text);

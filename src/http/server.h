@@ -25,7 +25,7 @@ struct http_exchange;
 
 /* A member that is 0 takes its default. */
 struct http_limits {
-    size_t connections; /* 1024; more are answered 503 */
+    size_t connections; /* 1024; a newcomer displaces a silent one, or else gets 503 */
     int64_t head_ms;    /* 20 s for the TLS handshake and a whole head */
     int64_t body_ms;    /* 30 s for each HTTP_PROGRESS_BYTES of a body that is being read */
     int64_t write_ms;   /* 60 s for a client to accept any of what waits for it */
@@ -38,9 +38,10 @@ struct http_server_options {
     /* A head has arrived. Its body is not read until it is asked for. */
     void (*on_request)(struct http_exchange *exchange, void *context);
     /*
-     * Words a refusal of the server's own (400, 408, 413, 414, 417, 431, 501, 503, 505) by calling
+     * Words a refusal of the server's own (400, 408, 413, 414, 417, 431, 503, 505) by calling
      * http_reply before it returns. The request may be empty: method and path are then "". If the
-     * exchange is being watched, its on_close follows. Optional; the default is plain text.
+     * exchange is being watched, its on_close follows. Reply fields set earlier are gone. Optional;
+     * the default is plain text.
      */
     void (*on_refusal)(struct http_exchange *exchange, int status, const char *message,
                        void *context);
@@ -53,8 +54,8 @@ struct http_server *http_server_start(uv_loop_t *loop, struct http_listener *lis
                                       const struct http_server_options *options,
                                       struct error *error);
 /*
- * Stops listening and closes every connection, WebSockets with 1012. Each on_close comes as the
- * loop runs on; the server then frees itself and leaves no handle. Harmless on NULL.
+ * Stops listening and closes every connection: with 503, or 1012 for a WebSocket. Each on_refusal
+ * and on_close comes as the loop runs on; then the server frees itself. Harmless on NULL.
  */
 void http_server_stop(struct http_server *server);
 

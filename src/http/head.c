@@ -1,0 +1,278 @@
+#include "http/head.h"
+
+#include <strings.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#define CRLF_SIZE 2
+
+static bool is_alphanumeric(uint8_t byte)
+{
+    return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
+}
+
+static bool is_control(uint8_t byte)
+{
+    return (byte < ' ' && byte != '\t') || byte == 0x7f;
+}
+
+static bool is_blank(uint8_t byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+static bool consists_of_alphanumerics_and(struct span text, const char *others)
+{
+    uint8_t byte;
+
+    while (span_take_u8(&text, &byte)) {
+        if (!is_alphanumeric(byte) && (byte == '\0' || !strchr(others, byte)))
+            return false;
+    }
+    return true;
+}
+
+static bool equals_in_any_case(struct span text, const char *word)
+{
+    return text.length == strlen(word) &&
+           strncasecmp((const char *)text.data, word, text.length) == 0;
+}
+
+static struct span trimmed(struct span text)
+{
+    while (text.length > 0 && is_blank(text.data[0]))
+        text = span_of(text.data + 1, text.length - 1);
+    while (text.length > 0 && is_blank(text.data[text.length - 1]))
+        text.length--;
+    return text;
+}
+
+int http_hex_digit(uint8_t byte)
+{
+    if (byte >= '0' && byte <= '9')
+        return byte - '0';
+    byte |= 0x20;
+    return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
+}
+
+bool http_is_token(struct span text)
+{
+    return text.length > 0 && consists_of_alphanumerics_and(text, "!#$%&'*+-.^_`|~");
+}
+
+bool http_is_field_value(struct span text)
+{
+    uint8_t byte;
+
+    while (span_take_u8(&text, &byte)) {
+        if (is_control(byte))
+            return false;
+    }
+    return true;
+}
+
+bool http_field_split(struct span line, struct span *name, struct span *value)
+{
+    if (!span_take_until(&line, ':', name))
+        return false;
+    *value = trimmed(line);
+    return http_is_token(*name) && http_is_field_value(*value);
+}
+
+bool http_list_next(struct span *list, struct span *item)
+{
+    while (span_take_until(list, ',', item) ||
+           (list->length > 0 && span_take(list, list->length, item))) {
+        *item = trimmed(*item);
+        if (item->length > 0)
+            return true;
+    }
+    return false;
+}
+
+const char *http_head_field(const struct http_head *head, const char *name)
+{
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (strcasecmp(head->fields[i].name, name) == 0)
+            return head->fields[i].value;
+    }
+    return NULL;
+}
+
+size_t http_head_count(const struct http_head *head, const char *name)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < head->field_count; i++)
+        count += strcasecmp(head->fields[i].name, name) == 0;
+    return count;
+}
+
+static bool value_lists(const char *value, const char *wanted)
+{
+    struct span list = span_of_text(value);
+    struct span item;
+
+    while (http_list_next(&list, &item)) {
+        struct span bare;
+
+        if (equals_in_any_case(span_take_until(&item, ';', &bare) ? trimmed(bare) : item, wanted))
+            return true;
+    }
+    return false;
+}
+
+bool http_head_lists(const struct http_head *head, const char *name, const char *item)
+{
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (strcasecmp(head->fields[i].name, name) == 0 && value_lists(head->fields[i].value, item))
+            return true;
+    }
+    return false;
+}
+
+/* Finds the blank line. It looks at each byte once, however the input was cut up. */
+static enum http_parse scan(struct http_head *head, struct span input, struct http_fault *fault)
+{
+    while (head->scanned < input.length) {
+        bool follows_cr = head->scanned > 0 && input.data[head->scanned - 1] == '\r';
+        uint8_t byte = input.data[head->scanned++];
+        size_t line_length = head->scanned - head->line_start;
+
+        if (follows_cr != (byte == '\n'))
+            return http_fail(fault, 400, "every line of the head must end with CR LF");
+        if (is_control(byte) && byte != '\r' && byte != '\n')
+            return http_fail(fault, 400, "the head contains a control character");
+        if (line_length > HTTP_LINE_MAX && head->line_start <= CRLF_SIZE)
+            return http_fail(fault, 414, "the request line is longer than 16 KiB");
+        if (line_length > HTTP_LINE_MAX)
+            return http_fail(fault, 431, "a header field is longer than 16 KiB");
+        if (head->scanned > HTTP_HEAD_MAX)
+            return http_fail(fault, 431, "the head is larger than 64 KiB");
+        if (byte != '\n')
+            continue;
+        /* One blank line may come first: some clients send it after a body. */
+        if (line_length == CRLF_SIZE && head->line_start > 0)
+            return HTTP_PARSE_DONE;
+        head->line_start = head->scanned;
+    }
+    return HTTP_PARSE_MORE;
+}
+
+/* Only for text that has passed scan. */
+static struct span take_line(struct span *text)
+{
+    struct span line;
+
+    CHECK(span_take_until(text, '\n', &line));
+    line.length--;
+    return line;
+}
+
+/* Makes a string of a part of the head's own copy, by overwriting the delimiter behind it. */
+static const char *terminated(struct http_head *head, struct span part)
+{
+    char *start = head->text + ((const char *)part.data - head->text);
+
+    start[part.length] = '\0';
+    return start;
+}
+
+static enum http_parse parse_request_line(struct http_head *head, struct span line,
+                                          struct http_fault *fault)
+{
+    struct span method;
+    struct span target;
+    struct span protocol;
+
+    if (!span_take_until(&line, ' ', &method) || !span_take_until(&line, ' ', &target) ||
+        !span_take_until(&line, '/', &protocol) || !http_is_token(method) || target.length == 0 ||
+        memchr(target.data, '\t', target.length) || !span_equal(protocol, span_of_text("HTTP")) ||
+        line.length != strlen("1.1"))
+        return http_fail(fault, 400, "the request line must be: METHOD TARGET HTTP/1.1");
+    head->method = terminated(head, method);
+    head->target = terminated(head, target);
+    head->minor_version = span_equal(line, span_of_text("1.1"));
+    if (head->minor_version == 0 && !span_equal(line, span_of_text("1.0")))
+        return http_fail(fault, 505, "only HTTP/1.1 and HTTP/1.0 are spoken here");
+    return HTTP_PARSE_DONE;
+}
+
+static enum http_parse parse_fields(struct http_head *head, struct span text,
+                                    struct http_fault *fault)
+{
+    for (struct span line = take_line(&text); line.length > 0; line = take_line(&text)) {
+        struct span name;
+        struct span value;
+
+        if (head->field_count == HTTP_FIELDS_MAX)
+            return http_fail(fault, 431, "the head has more than 100 fields");
+        if (is_blank(line.data[0]))
+            return http_fail(fault, 400, "a header field must not be folded over lines");
+        if (!http_field_split(line, &name, &value))
+            return http_fail(fault, 400, "a header field must be a name, a colon and a value");
+        head->fields[head->field_count++] =
+            (struct http_field){terminated(head, name), terminated(head, value)};
+    }
+    return HTTP_PARSE_DONE;
+}
+
+static enum http_parse read_framing(struct http_head *head, struct http_fault *fault)
+{
+    const char *length = http_head_field(head, "Content-Length");
+    const char *coding = http_head_field(head, "Transfer-Encoding");
+
+    if (http_head_count(head, "Content-Length") + http_head_count(head, "Transfer-Encoding") > 1)
+        return http_fail(fault, 400, "only one Content-Length or Transfer-Encoding is allowed");
+    if (length && !text_parse_number(span_of_text(length), INT64_MAX, &head->content_length))
+        return http_fail(fault, 400, "Content-Length must be one decimal number");
+    if (coding && head->minor_version == 0)
+        return http_fail(fault, 400, "HTTP/1.0 has no Transfer-Encoding");
+    if (coding && strcasecmp(coding, "chunked") != 0)
+        return http_fail(fault, 400, "the only Transfer-Encoding allowed is chunked");
+    head->is_chunked = coding != NULL;
+    return HTTP_PARSE_DONE;
+}
+
+static enum http_parse read_meaning(struct http_head *head, struct http_fault *fault)
+{
+    const char *host = http_head_field(head, "Host");
+    const char *expectation = http_head_field(head, "Expect");
+    bool is_modern = head->minor_version > 0;
+
+    if ((is_modern && !host) || http_head_count(head, "Host") > 1)
+        return http_fail(fault, 400, "a request must have exactly one Host field");
+    if (host && !consists_of_alphanumerics_and(span_of_text(host), "-._~:[]%"))
+        return http_fail(fault, 400, "the Host field is not a host and port");
+    if (expectation && strcasecmp(expectation, "100-continue") != 0)
+        return http_fail(fault, 417, "the only expectation that can be met is 100-continue");
+    head->expects_continue = is_modern && expectation;
+    head->keeps_alive = is_modern && !http_head_lists(head, "Connection", "close");
+    return read_framing(head, fault);
+}
+
+enum http_parse http_head_parse(struct http_head *head, struct span *input,
+                                struct http_fault *fault)
+{
+    enum http_parse result = scan(head, *input, fault);
+    struct span text;
+
+    if (result != HTTP_PARSE_DONE)
+        return result;
+    CHECK(span_take(input, head->scanned, &text));
+    head->text = xstrndup((const char *)text.data, text.length);
+    text = span_of(head->text, text.length);
+
+    struct span line = take_line(&text);
+    result = parse_request_line(head, line.length > 0 ? line : take_line(&text), fault);
+    if (result == HTTP_PARSE_DONE)
+        result = parse_fields(head, text, fault);
+    return result == HTTP_PARSE_DONE ? read_meaning(head, fault) : result;
+}
+
+void http_head_release(struct http_head *head)
+{
+    free(head->text);
+    *head = (struct http_head){0};
+}
