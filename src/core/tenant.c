@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "core/sandbox.h"
 
 #define FIRST_TENANT "default"
 
@@ -33,20 +34,41 @@ static uint64_t limit_or(int64_t limit, uint64_t fallback)
     return limit == LIMIT_DEFAULT ? fallback : (uint64_t)limit;
 }
 
-int tenant_quota(struct core *core, const char *tenant, struct quota *quota, struct error *error)
+struct quota tenant_effective_quota(const struct core *core, const struct tenant_limits *limits)
 {
     const struct quota *fallback = &core->config.default_quota;
+
+    return (struct quota){
+        .sandboxes = limit_or(limits->sandboxes, fallback->sandboxes),
+        .vcpu = limit_or(limits->vcpu, fallback->vcpu),
+        .memory_mib = limit_or(limits->memory_mib, fallback->memory_mib),
+        .disk_mib = limit_or(limits->disk_mib, fallback->disk_mib),
+    };
+}
+
+int tenant_quota(struct core *core, const char *tenant, struct quota *quota, struct error *error)
+{
     struct tenant_record record = {.limits = TENANT_LIMITS_DEFAULT};
 
     if (store_get_tenant(core->store, tenant, &record, error) < 0)
         return -1;
-    *quota = (struct quota){
-        .sandboxes = limit_or(record.limits.sandboxes, fallback->sandboxes),
-        .vcpu = limit_or(record.limits.vcpu, fallback->vcpu),
-        .memory_mib = limit_or(record.limits.memory_mib, fallback->memory_mib),
-        .disk_mib = limit_or(record.limits.disk_mib, fallback->disk_mib),
-    };
+    *quota = tenant_effective_quota(core, &record.limits);
     return 0;
+}
+
+struct quota tenant_usage(struct core *core, const char *tenant)
+{
+    struct quota usage = {0};
+
+    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+        if (!text_equal(sandbox->record.tenant, tenant))
+            continue;
+        usage.sandboxes++;
+        usage.vcpu += sandbox->record.shape.vcpu;
+        usage.memory_mib += sandbox->record.shape.memory_mib;
+        usage.disk_mib += sandbox->record.shape.disk_mib;
+    }
+    return usage;
 }
 
 int tenant_get(struct core *core, const char *name, struct tenant_record *record,

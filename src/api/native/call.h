@@ -75,6 +75,8 @@ int call_find_replay(struct call *call, char result[ID_SIZE], struct error *erro
 int call_reply(struct call *call, int status, json_t *body);
 /* For a failure after the handler has returned, and before a reply has started. */
 void call_fail(struct call *call, const struct error *error);
+/* The same, with another status than the one that the error's code implies. */
+void call_fail_with_status(struct call *call, int status, const struct error *error);
 
 /* `watcher` is not copied. A later call replaces it. */
 void call_watch(struct call *call, const struct call_watcher *watcher, void *context);
@@ -82,6 +84,8 @@ void call_watch(struct call *call, const struct call_watcher *watcher, void *con
 int call_accept_websocket(struct call *call, const char *protocol, size_t message_max,
                           struct error *error);
 
-/* Values for replies. A time of 0, like NULL text, is null. Bytes that are not UTF-8 become '?'. */
+/* Values for replies. 0 and NULL are null. Bytes of text that are not UTF-8 become '?'. */
 json_t *json_time(int64_t wall_ms);
 json_t *json_text(const char *text);
+json_t *json_amount(uint64_t amount);
+json_t *json_shape(struct shape shape);

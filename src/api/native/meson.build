@@ -1,1 +1,47 @@
-native_api = declare_dependency(dependencies: [http, store])
+# What reads clients' bytes, apart from the rest so that tests and fuzzers can link it alone.
+native_parsers = declare_dependency(
+  link_with: static_library(
+    'native-parsers',
+    'body.c',
+    'cursor.c',
+    'duration.c',
+    'errors.c',
+    'fields.c',
+    'prefer.c',
+    'route.c',
+    dependencies: [http, jansson],
+  ),
+  dependencies: [http, jansson],
+)
+
+openapi_source = custom_target(
+  input: [
+    'openapi/embed.py',
+    'openapi/common.json',
+    'openapi/sandboxes.json',
+    'openapi/templates.json',
+    'openapi/tenants.json',
+  ],
+  output: 'openapi.c',
+  command: [find_program('python3'), '@INPUT@', meson.project_version()],
+  capture: true,
+)
+
+native_api = declare_dependency(
+  link_with: static_library(
+    'native-api',
+    'api.c',
+    'call.c',
+    'discovery.c',
+    'keys.c',
+    'operations.c',
+    'page.c',
+    'routes.c',
+    'sandboxes.c',
+    'templates.c',
+    'tenants.c',
+    openapi_source,
+    dependencies: [native_parsers, store],
+  ),
+  dependencies: [native_parsers, store],
+)

@@ -24,7 +24,7 @@ enum route_body {
     BODY_JSON_OPTIONAL,
 };
 
-/* A table of routes ends with a zeroed one. Each must also be in openapi.json. */
+/* A table of routes ends with a zeroed one. Each must also be described in openapi/. */
 struct route {
     const char *method;
     /* As in "/v1/things/{thing_id}:poke". A parameter ends at '/' or ':', and is never empty. */

@@ -1,0 +1,287 @@
+#include "api/native/api.h"
+
+#include <ctype.h>
+
+#include "api/native/body.h"
+#include "api/native/call.h"
+#include "api/native/routes.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+/* JSON bodies are held whole, so one tenant may have only this much of them in flight. */
+#define TENANT_BODIES_MAX MIB(256)
+
+struct api {
+    struct core *core;
+    struct list calls;
+};
+
+struct api *api_new(struct core *core)
+{
+    struct api *api = NEW(struct api);
+
+    api->core = core;
+    list_init(&api->calls);
+    return api;
+}
+
+void api_free(struct api *api)
+{
+    CHECK(!api || list_is_empty(&api->calls));
+    free(api);
+}
+
+/* The life of a call. */
+
+static void forward_body(void *context, struct span content)
+{
+    struct call *call = context;
+
+    if (call->watcher->on_body)
+        call->watcher->on_body(call->watcher_context, content);
+}
+
+static void forward_body_end(void *context)
+{
+    struct call *call = context;
+
+    if (call->watcher->on_body_end)
+        call->watcher->on_body_end(call->watcher_context);
+}
+
+static void forward_drain(void *context)
+{
+    struct call *call = context;
+
+    if (call->watcher->on_drain)
+        call->watcher->on_drain(call->watcher_context);
+}
+
+static void close_call(void *context)
+{
+    struct call *call = context;
+
+    if (call->watcher->on_close)
+        call->watcher->on_close(call->watcher_context);
+    list_remove(&call->node);
+    route_match_release(&call->match);
+    json_decref(call->body);
+    free(call->idempotency_route);
+    free(call);
+}
+
+static bool is_request_id(const char *text)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)text[length]) || (text[length] && strchr("._:-", text[length])))
+        length++;
+    return !text[length] && length > 0 && length < REQUEST_ID_SIZE;
+}
+
+static void choose_request_id(struct call *call)
+{
+    const char *offered = call_header(call, "X-Request-Id");
+
+    if (!offered || !*offered)
+        offered = call_header(call, "X-Correlation-Id");
+    if (offered && is_request_id(offered))
+        text_copy(call->request_id, sizeof(call->request_id), offered);
+    else
+        id_generate(call->request_id, "req_");
+    http_reply_field(call->exchange, "X-Request-Id", call->request_id);
+}
+
+/* Everything is also served under /api. */
+static const char *path_of(const struct call *call)
+{
+    const char *path = http_request_target(call->exchange)->path;
+    const char *rest = text_after(path, "/api/");
+
+    return rest ? rest - 1 : path;
+}
+
+static const struct call_watcher no_watcher;
+
+static struct call *open_call(struct api *api, struct http_exchange *exchange)
+{
+    static const struct http_watcher watcher = {forward_body, forward_body_end, forward_drain,
+                                                close_call};
+    struct call *call = NEW(struct call);
+
+    call->core = api->core;
+    call->exchange = exchange;
+    call->watcher = &no_watcher;
+    call->is_data_plane = text_after(path_of(call), "/v1/sessions/") != NULL;
+    list_append(&api->calls, &call->node);
+    http_watch(exchange, &watcher, call);
+    choose_request_id(call);
+    return call;
+}
+
+/* Routing and access. */
+
+/*
+ * Sets the route if there is one; otherwise `allowed` gets the methods that this path does have.
+ * Returns whether the request needs a key.
+ */
+static bool find_route(struct call *call, const char *method, struct buffer *allowed)
+{
+    const char *path = path_of(call);
+    bool needs_key = !call->is_data_plane;
+
+    for (const struct route *const *table = route_tables; *table; table++) {
+        for (const struct route *route = *table; route->method; route++) {
+            if (!route_match(route->path, path, NULL))
+                continue;
+            needs_key = route->access == ACCESS_KEY || route->access == ACCESS_ADMIN;
+            if (route_accepts(route, method) && route_match(route->path, path, &call->match)) {
+                call->route = route;
+                return needs_key;
+            }
+            buffer_printf(allowed, "%s%s%s", allowed->length ? ", " : "", route->method,
+                          route_accepts(route, "HEAD") ? ", HEAD" : "");
+        }
+    }
+    return needs_key;
+}
+
+static int authenticate(struct call *call, struct error *error)
+{
+    const struct http_head *head = http_request_head(call->exchange);
+    const char *key = call_bearer_token(call);
+
+    if (http_head_count(head, "Authorization") > 1 || http_head_count(head, "X-API-Key") > 1)
+        return FAIL(error, ERROR_UNAUTHORIZED, "the request repeats the header with its API key");
+    if (!key)
+        key = call_header(call, "X-API-Key");
+    if (!key)
+        return FAIL(error, ERROR_UNAUTHORIZED,
+                    "send an API key, as \"Authorization: Bearer KEY\" or \"X-API-Key: KEY\"");
+    if (key_authenticate(call->core, key, &call->key, error) < 0)
+        return -1;
+    call->tenant = call->key.tenant;
+    return 0;
+}
+
+static int refuse_unrouted(struct call *call, const char *method, struct buffer *allowed,
+                           struct error *error)
+{
+    const char *path = path_of(call);
+
+    if (text_equal(method, "POST")) {
+        if (route_match("/v1/sandboxes/{sandbox_id}", path, NULL))
+            return FAIL(error, ERROR_INVALID,
+                        "a POST to a sandbox needs an `:action` after its id");
+        if (route_match("/v1/sandboxes/{sandbox_id}:{action}", path, NULL))
+            return FAIL(error, ERROR_INVALID, "a sandbox has no action `%s`", strchr(path, ':'));
+    }
+    if (allowed->length == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "there is no route %s", path);
+    http_reply_field(call->exchange, "Allow", buffer_text(allowed));
+    return FAIL(error, ERROR_METHOD, "this route takes %s, not %s", buffer_text(allowed), method);
+}
+
+/* JSON bodies. */
+
+static int handle_json(struct call *call, struct span text, struct error *error)
+{
+    if (text.length == 0 && call->route->body == BODY_JSON_OPTIONAL)
+        call->body = json_object();
+    else if (body_parse(text, &call->body, error) < 0)
+        return -1;
+    return call->route->handle(call, error);
+}
+
+static void on_json_collected(void *context)
+{
+    struct call *call = context;
+    struct span text = http_body_collected(call->exchange);
+    struct error error;
+
+    call->body_reserved = text.length;
+    call_watch(call, &no_watcher, NULL);
+    if (handle_json(call, text, &error) < 0)
+        call_fail(call, &error);
+}
+
+static int reserve_body(struct api *api, struct call *call, size_t size, struct error *error)
+{
+    size_t reserved = size;
+
+    LIST_EACH (other, &api->calls, struct call, node) {
+        if (text_equal(other->key.tenant, call->key.tenant))
+            reserved += other->body_reserved;
+    }
+    if (reserved > TENANT_BODIES_MAX)
+        return FAIL(error, ERROR_BUSY, "this tenant is sending too many large requests at once");
+    call->body_reserved = size;
+    return 0;
+}
+
+static int collect_json(struct api *api, struct call *call, struct error *error)
+{
+    static const struct call_watcher collector = {.on_body_end = on_json_collected};
+    const struct http_head *head = http_request_head(call->exchange);
+    size_t limit = call->route->body_max ? call->route->body_max : BODY_DEFAULT_MAX;
+    size_t size = head->is_chunked ? limit : LESSER(head->content_length, limit);
+
+    if (size == 0)
+        return handle_json(call, span_of("", 0), error);
+    if (!http_head_lists(head, "Content-Type", "application/json"))
+        return FAIL(error, ERROR_MEDIA_TYPE,
+                    "send the body with the header \"Content-Type: application/json\"");
+    if (call_header(call, "Content-Encoding") &&
+        !http_head_lists(head, "Content-Encoding", "identity"))
+        return FAIL(error, ERROR_MEDIA_TYPE, "a JSON body cannot have a Content-Encoding");
+    if (reserve_body(api, call, size, error) < 0)
+        return -1;
+    call_watch(call, &collector, call);
+    http_body_collect(call->exchange, limit);
+    return 0;
+}
+
+/* The key comes first, so that a stranger learns nothing, not even which routes exist. */
+static int dispatch(struct api *api, struct call *call, struct error *error)
+{
+    const char *method = http_request_head(call->exchange)->method;
+    AUTO_BUFFER struct buffer allowed = {0};
+    bool needs_key = find_route(call, method, &allowed);
+
+    if (needs_key && authenticate(call, error) < 0)
+        return -1;
+    if (!call->route)
+        return refuse_unrouted(call, method, &allowed, error);
+    if (call->route->access == ACCESS_ADMIN && !call->key.admin)
+        return FAIL(error, ERROR_FORBIDDEN, "this route needs an admin key");
+    if (call->route->body == BODY_UNREAD)
+        return call->route->handle(call, error);
+    return collect_json(api, call, error);
+}
+
+void api_on_request(struct http_exchange *exchange, void *api)
+{
+    struct call *call = open_call(api, exchange);
+    struct error error;
+
+    if (dispatch(api, call, &error) < 0)
+        call_fail(call, &error);
+}
+
+static struct call *find_call(struct api *api, const struct http_exchange *exchange)
+{
+    LIST_EACH (call, &api->calls, struct call, node) {
+        if (call->exchange == exchange)
+            return call;
+    }
+    return NULL;
+}
+
+void api_on_refusal(struct http_exchange *exchange, int status, const char *message, void *api)
+{
+    struct call *call = find_call(api, exchange);
+    struct error error;
+
+    error_set(&error, status == 503 ? ERROR_UNAVAILABLE : ERROR_INVALID, "%s", message);
+    call_fail_with_status(call ? call : open_call(api, exchange), status, &error);
+}

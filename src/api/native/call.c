@@ -1,0 +1,219 @@
+#include "api/native/call.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define IDEMPOTENCY_KEY_MAX 1024
+#define RETRY_AFTER_SECONDS "2"
+
+const char *call_header(const struct call *call, const char *name)
+{
+    return http_head_field(http_request_head(call->exchange), name);
+}
+
+const char *call_query(const struct call *call, const char *name)
+{
+    return http_target_parameter(http_request_target(call->exchange), name);
+}
+
+const char *call_bearer_token(const struct call *call)
+{
+    static const char scheme[] = "Bearer ";
+    const char *value = call_header(call, "Authorization");
+
+    if (!value || strncasecmp(value, scheme, strlen(scheme)) != 0)
+        return NULL;
+    value += strlen(scheme);
+    return value + strspn(value, " ");
+}
+
+const char *call_parameter(const struct call *call, const char *name)
+{
+    return route_parameter(call->route->path, &call->match, name);
+}
+
+const char *call_id(const struct call *call, const char *name, const char *prefix,
+                    struct error *error)
+{
+    char *id = route_parameter(call->route->path, &call->match, name);
+
+    if (!id_is_valid(id, prefix)) {
+        error_set(error, ERROR_INVALID, "`%s` must be \"%s\" and a UUID, not \"%s\"", name, prefix,
+                  id);
+        return NULL;
+    }
+    /* A UUID is the same in either case. */
+    for (char *letter = id; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return id;
+}
+
+struct sandbox *call_sandbox(const struct call *call, struct error *error)
+{
+    const char *id = call_id(call, "sandbox_id", SANDBOX_ID_PREFIX, error);
+
+    return id ? sandbox_find(call->core, call->tenant, id, error) : NULL;
+}
+
+static int append_to_buffer(const char *text, size_t length, void *buffer)
+{
+    buffer_append(buffer, text, length);
+    return 0;
+}
+
+static bool is_idempotency_key(const char *key)
+{
+    size_t length = 0;
+
+    while (isprint((unsigned char)key[length]) || key[length] == '\t')
+        length++;
+    return !key[length] && length >= 1 && length <= IDEMPOTENCY_KEY_MAX;
+}
+
+/* Spacing, the order of keys and fields that are null make no difference. */
+static void fingerprint_request(const struct call *call, char fingerprint[SHA256_HEX_SIZE])
+{
+    const struct http_target *target = http_request_target(call->exchange);
+    AUTO_BUFFER struct buffer request = {0};
+    AUTO_JSON json_t *fields = json_object();
+    const char *name;
+    json_t *value;
+
+    for (size_t i = 0; i < ROUTE_PARAMETERS_MAX && call->match.values[i]; i++)
+        buffer_append(&request, call->match.values[i], strlen(call->match.values[i]) + 1);
+    for (size_t i = 0; i < target->parameter_count; i++) {
+        const struct http_parameter *parameter = &target->parameters[i];
+
+        buffer_append(&request, parameter->name, strlen(parameter->name) + 1);
+        buffer_append(&request, parameter->value, strlen(parameter->value) + 1);
+    }
+    json_object_foreach (call->body, name, value) {
+        if (!json_is_null(value))
+            json_object_set(fields, name, value);
+    }
+    CHECK(json_dump_callback(fields, append_to_buffer, &request, JSON_COMPACT | JSON_SORT_KEYS) ==
+          0);
+    sha256_hex(fingerprint, buffer_span(&request));
+}
+
+int call_find_replay(struct call *call, char result[ID_SIZE], struct error *error)
+{
+    const char *key = call_header(call, "Idempotency-Key");
+
+    if (!key)
+        return 0;
+    if (!is_idempotency_key(key))
+        return FAIL(error, ERROR_INVALID,
+                    "Idempotency-Key must be 1 to %d bytes of printable ASCII",
+                    IDEMPOTENCY_KEY_MAX);
+    if (!call->idempotency) {
+        call->idempotency_route = xprintf("%s %s", call->route->method, call->route->path);
+        call->idempotency_storage = (struct idempotency){
+            .tenant = call->tenant,
+            .route = call->idempotency_route,
+            .key = key,
+        };
+        fingerprint_request(call, call->idempotency_storage.fingerprint);
+        call->idempotency = &call->idempotency_storage;
+    }
+
+    int found = store_find_idempotent(call->core->store, call->idempotency, result, error);
+    if (found < 0 && error->code == ERROR_CONFLICT)
+        error->code = ERROR_KEY_REUSED;
+    return found;
+}
+
+int call_reply(struct call *call, int status, json_t *body)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON json_t *owned = body;
+
+    if (owned) {
+        CHECK(json_dump_callback(owned, append_to_buffer, &text, JSON_COMPACT) == 0);
+        buffer_append_u8(&text, '\n');
+    }
+    http_reply_field(call->exchange, "Cache-Control", "no-store");
+    http_reply(call->exchange, status, body ? "application/json" : NULL, buffer_span(&text));
+    return 0;
+}
+
+void call_fail_with_status(struct call *call, int status, const struct error *error)
+{
+    json_t *body = error_to_json(error, !call->is_data_plane);
+
+    if (status == 500)
+        log_error("request %s failed: %s", call->request_id, error->message);
+    else if (error_spell(error->code).retryable)
+        http_reply_field(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
+    if (status == 401)
+        http_reply_field(call->exchange, "WWW-Authenticate", "Bearer");
+
+    if (call->is_data_plane)
+        body = json_pack("{so}", "error", body);
+    else
+        json_object_set_new(body, "request_id", json_string(call->request_id));
+    call_reply(call, status, body);
+}
+
+void call_fail(struct call *call, const struct error *error)
+{
+    call_fail_with_status(call, error_spell(error->code).status, error);
+}
+
+void call_watch(struct call *call, const struct call_watcher *watcher, void *context)
+{
+    call->watcher = watcher;
+    call->watcher_context = context;
+}
+
+static void forward_message(void *context, enum websocket_opcode opcode, struct span payload)
+{
+    struct call *call = context;
+
+    if (call->watcher->on_message)
+        call->watcher->on_message(call->watcher_context, opcode, payload);
+}
+
+int call_accept_websocket(struct call *call, const char *protocol, size_t message_max,
+                          struct error *error)
+{
+    const struct websocket_options options = {protocol, message_max, forward_message};
+
+    return websocket_accept(call->exchange, &options, error);
+}
+
+json_t *json_time(int64_t wall_ms)
+{
+    char text[TIMESTAMP_SIZE];
+
+    if (wall_ms == 0)
+        return json_null();
+    clock_format(text, wall_ms);
+    return json_string(text);
+}
+
+json_t *json_text(const char *text)
+{
+    if (!text)
+        return json_null();
+
+    AUTO_FREE char *repaired = xstrdup(text);
+    text_make_utf8(repaired);
+    return json_string(repaired);
+}
+
+json_t *json_amount(uint64_t amount)
+{
+    return amount ? json_integer((json_int_t)LESSER(amount, INT64_MAX)) : json_null();
+}
+
+json_t *json_shape(struct shape shape)
+{
+    return json_pack("{so so so}", "vcpu", json_amount(shape.vcpu), "memory_mib",
+                     json_amount(shape.memory_mib), "disk_mib", json_amount(shape.disk_mib));
+}

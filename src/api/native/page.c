@@ -1,0 +1,28 @@
+#include "api/native/page.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#define LIMIT_PARAMETER_MAX 65535
+
+int page_read(const struct call *call, struct page *page, struct error *error)
+{
+    const char *limit_text = call_query(call, "limit");
+    const char *cursor = call_query(call, "cursor");
+    uint64_t limit = 0;
+
+    if (limit_text && !text_parse_number(span_of_text(limit_text), LIMIT_PARAMETER_MAX, &limit))
+        return FAIL(error, ERROR_INVALID, "`limit` must be a whole number from 0 to %d",
+                    LIMIT_PARAMETER_MAX);
+    *page = (struct page){.limit = limit ? (int)LESSER(limit, PAGE_LIMIT_MAX) : PAGE_LIMIT_DEFAULT};
+    if (cursor && !cursor_decode(call->route->path, cursor, page->after))
+        return FAIL(error, ERROR_INVALID, "`cursor` is not a `next_cursor` of this collection");
+    return 0;
+}
+
+int page_reply(struct call *call, json_t *data, const char *position)
+{
+    AUTO_FREE char *cursor = position ? cursor_encode(call->route->path, position) : NULL;
+
+    return call_reply(call, 200, json_pack("{so ss?}", "data", data, "next_cursor", cursor));
+}

@@ -1,0 +1,13 @@
+#include "api/native/routes.h"
+
+// clang-format off
+const struct route *const route_tables[] = {
+    sandbox_routes,
+    operation_routes,
+    template_routes,
+    key_routes,
+    tenant_routes,
+    discovery_routes,
+    NULL,
+};
+// clang-format on

@@ -1,0 +1,234 @@
+/* Sandboxes: create, list, get, update and delete. */
+#include <inttypes.h>
+
+#include "api/native/fields.h"
+#include "api/native/operations.h"
+#include "api/native/page.h"
+#include "api/native/routes.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "core/template.h"
+
+#define NAME_LENGTH_MAX 256
+#define PAGE_BYTES_MAX MIB(8)
+
+/* Replies. */
+
+static json_t *condition(const char *type, const char *status, const char *reason,
+                         const char *message)
+{
+    return json_pack("{ss ss ss so}", "condition_type", type, "status", status, "reason", reason,
+                     "message", json_text(message));
+}
+
+static json_t *conditions_to_json(const struct sandbox_record *record)
+{
+    const char *state = sandbox_state_name(record->state);
+    bool is_placed = record->state != SANDBOX_CREATING;
+
+    return json_pack("[oo]",
+                     condition("ready", record->state == SANDBOX_RUNNING ? "true" : "false", state,
+                               record->failure ? record->failure : ""),
+                     condition("network_ready", is_placed ? "true" : "unknown",
+                               is_placed ? "placed" : state, ""));
+}
+
+static json_t *sandbox_to_json(const struct sandbox_record *record)
+{
+    // clang-format off
+    return json_pack("{ss ss? ss sO ss? so ss ss ss ss so so sn sn sn so so}",
+                     "id", record->id,
+                     "name", record->name,
+                     "state", sandbox_state_name(record->state),
+                     "metadata", record->metadata,
+                     "failure_code", record->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
+                     "conditions", conditions_to_json(record),
+                     "template", record->template_name,
+                     "template_digest", record->template_digest,
+                     "runtime", record->runtime,
+                     "isolation", record->isolation,
+                     "resources", json_shape(record->requested),
+                     "effective_resources", json_shape(record->shape),
+                     "expires_at",
+                     "idle_timeout",
+                     "idle_action",
+                     "created_at", json_time(record->created_ms),
+                     "updated_at", json_time(record->updated_ms));
+    // clang-format on
+}
+
+/* Requests. */
+
+static int read_shape(json_t *body, struct shape *shape, struct error *error)
+{
+    int64_t vcpu = 0;
+    int64_t memory_mib = 0;
+    int64_t disk_mib = 0;
+
+    if (field_integer(body, "resources.vcpu", SHAPE_MIN.vcpu, SHAPE_MAX.vcpu, &vcpu, error) < 0 ||
+        field_integer(body, "resources.memory_mib", SHAPE_MIN.memory_mib, SHAPE_MAX.memory_mib,
+                      &memory_mib, error) < 0 ||
+        field_integer(body, "resources.disk_mib", SHAPE_MIN.disk_mib, SHAPE_MAX.disk_mib, &disk_mib,
+                      error) < 0)
+        return -1;
+    *shape = (struct shape){(uint32_t)vcpu, (uint32_t)memory_mib, (uint32_t)disk_mib};
+    return 0;
+}
+
+static int read_template(json_t *body, const char **reference, struct error *error)
+{
+    if (field_require(body, "template", error) < 0 ||
+        field_text(body, "template", 0, SIZE_MAX, reference, error) < 0)
+        return -1;
+    if (!template_reference_is_valid(*reference))
+        return FAIL_FIELD(error, ERROR_MISFIT, "template",
+                          "must be NAME, NAME:TAG or NAME@sha256:HEX, as in \"base\"");
+    return 0;
+}
+
+/* Firecracker is the default that clients name, so it stands for whichever runtime runs here. */
+static int check_runtime(const struct call *call, struct error *error)
+{
+    static const char *const names[] = {
+        "firecracker", "fc", "qemu", "cloud-hypervisor", "ch", "gvisor", "gv", NULL,
+    };
+    const char *actual = core_runtime_name(call->core);
+    int choice = 0;
+
+    if (field_choice(call->body, "runtime", names, &choice, error) < 0)
+        return -1;
+    const char *name = names[choice];
+    if (!text_equal(name, "firecracker") && !text_equal(name, "fc") && !text_equal(name, actual))
+        return FAIL_FIELD(error, ERROR_INVALID, "runtime", "cannot be %s: this server runs %s",
+                          name, actual);
+    return 0;
+}
+
+/* Ignoring one of these would let a client believe in a protection or a clean-up that is absent. */
+static int refuse_unsupported(json_t *body, struct error *error)
+{
+    static const struct {
+        const char *field;
+        bool may_be_empty;
+        const char *instead;
+    } features[] = {
+        {"network_policy", false, "no sandbox can reach a network"},
+        {"secrets", true, "pass values in `env`, where the guest can read them"},
+        {"idle_timeout", false, "a sandbox runs until it is deleted"},
+        {"idle_action", false, "a sandbox runs until it is deleted"},
+        {"auto_lifecycle", true, "a sandbox runs until it is deleted"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+        json_t *value = field_get(body, features[i].field);
+        bool is_empty = json_is_object(value) && json_object_size(value) == 0;
+
+        if (value && !(is_empty && features[i].may_be_empty))
+            return FAIL_FIELD(error, ERROR_INVALID, features[i].field,
+                              "is not supported by this version of Airlock: %s",
+                              features[i].instead);
+    }
+    return 0;
+}
+
+static int start_create(struct call *call, struct operation_record *operation, struct error *error)
+{
+    struct sandbox_request request = {.tenant = call->tenant};
+    json_t *body = call->body;
+
+    if (read_template(body, &request.template_reference, error) < 0 ||
+        check_runtime(call, error) < 0 ||
+        field_text(body, "name", 0, NAME_LENGTH_MAX, &request.name, error) < 0 ||
+        field_env(body, "env", ENV_NAMES_ANY, &request.env, error) < 0 ||
+        field_metadata(body, "metadata", &request.metadata, error) < 0 ||
+        read_shape(body, &request.shape, error) < 0 || refuse_unsupported(body, error) < 0)
+        return -1;
+    return sandbox_create(call->core, &request, call->idempotency, operation, error);
+}
+
+static int start_update(struct call *call, struct operation_record *operation, struct error *error)
+{
+    struct sandbox *sandbox = call_sandbox(call, error);
+    struct sandbox_changes changes = {0};
+
+    if (!sandbox || field_metadata(call->body, "metadata", &changes.metadata, error) < 0 ||
+        read_shape(call->body, &changes.shape, error) < 0 ||
+        refuse_unsupported(call->body, error) < 0)
+        return -1;
+    if (changes.shape.disk_mib)
+        return FAIL_FIELD(error, ERROR_INVALID, "resources.disk_mib",
+                          "cannot change once a sandbox exists");
+    return sandbox_update(sandbox, &changes, call->idempotency, operation, error);
+}
+
+static int start_delete(struct call *call, struct operation_record *operation, struct error *error)
+{
+    struct sandbox *sandbox = call_sandbox(call, error);
+
+    return sandbox ? sandbox_delete(sandbox, call->idempotency, operation, error) : -1;
+}
+
+/* Routes. */
+
+static int create_sandbox(struct call *call, struct error *error)
+{
+    return operation_accept(call, start_create, error);
+}
+
+static int update_sandbox(struct call *call, struct error *error)
+{
+    return operation_accept(call, start_update, error);
+}
+
+static int delete_sandbox(struct call *call, struct error *error)
+{
+    return operation_accept(call, start_delete, error);
+}
+
+static int get_sandbox(struct call *call, struct error *error)
+{
+    const struct sandbox *sandbox = call_sandbox(call, error);
+
+    return sandbox ? call_reply(call, 200, sandbox_to_json(&sandbox->record)) : -1;
+}
+
+static int list_sandboxes(struct call *call, struct error *error)
+{
+    struct sandbox *sandboxes[PAGE_LIMIT_MAX + 1];
+    uint64_t before = INT64_MAX;
+    struct page page;
+
+    if (page_read(call, &page, error) < 0)
+        return -1;
+    if (*page.after && !text_parse_number(span_of_text(page.after), INT64_MAX, &before))
+        return FAIL(error, ERROR_INVALID, "`cursor` holds no position");
+    int count =
+        sandbox_list(call->core, call->tenant, (int64_t)before, page.limit + 1, sandboxes, error);
+    if (count < 0)
+        return -1;
+
+    json_t *data = json_array();
+    size_t bytes = 0;
+    int taken = 0;
+    for (; taken < LESSER(count, page.limit); taken++) {
+        AUTO_JSON json_t *item = sandbox_to_json(&sandboxes[taken]->record);
+
+        bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
+        if (taken > 0 && bytes > PAGE_BYTES_MAX)
+            break;
+        json_array_append(data, item);
+    }
+
+    AUTO_FREE char *position =
+        taken < count ? xprintf("%" PRId64, sandboxes[taken - 1]->record.ordinal) : NULL;
+    return page_reply(call, data, position);
+}
+
+const struct route sandbox_routes[] = {
+    {"POST", "/v1/sandboxes", create_sandbox, BODY_JSON},
+    {"GET", "/v1/sandboxes", list_sandboxes},
+    {"GET", "/v1/sandboxes/{sandbox_id}", get_sandbox},
+    {"PATCH", "/v1/sandboxes/{sandbox_id}", update_sandbox, BODY_JSON},
+    {"DELETE", "/v1/sandboxes/{sandbox_id}", delete_sandbox},
+    {0},
+};
