@@ -201,7 +201,8 @@ static void on_json_collected(void *context)
 
     call->body_reserved = text.length;
     call_watch(call, &no_watcher, NULL);
-    if (handle_json(call, text, &error) < 0)
+    /* A body can be dragged out for hours, and the key may have been revoked meanwhile. */
+    if ((call->tenant && authenticate(call, &error) < 0) || handle_json(call, text, &error) < 0)
         call_fail(call, &error);
 }
 
@@ -282,6 +283,11 @@ void api_on_refusal(struct http_exchange *exchange, int status, const char *mess
     struct call *call = find_call(api, exchange);
     struct error error;
 
+    /* A refusal starts with no fields. */
+    if (call)
+        http_reply_field(exchange, "X-Request-Id", call->request_id);
+    else
+        call = open_call(api, exchange);
     error_set(&error, status == 503 ? ERROR_UNAVAILABLE : ERROR_INVALID, "%s", message);
-    call_fail_with_status(call ? call : open_call(api, exchange), status, &error);
+    call_fail_with_status(call, status, &error);
 }

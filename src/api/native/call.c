@@ -148,8 +148,6 @@ void call_fail_with_status(struct call *call, int status, const struct error *er
 
     if (status == 500)
         log_error("request %s failed: %s", call->request_id, error->message);
-    else if (error_spell(error->code).retryable)
-        http_reply_field(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
     if (status == 401)
         http_reply_field(call->exchange, "WWW-Authenticate", "Bearer");
 
@@ -162,7 +160,11 @@ void call_fail_with_status(struct call *call, int status, const struct error *er
 
 void call_fail(struct call *call, const struct error *error)
 {
-    call_fail_with_status(call, error_spell(error->code).status, error);
+    struct error_spelling spelling = error_spell(error->code);
+
+    if (spelling.retryable)
+        http_reply_field(call->exchange, "Retry-After", RETRY_AFTER_SECONDS);
+    call_fail_with_status(call, spelling.status, error);
 }
 
 void call_watch(struct call *call, const struct call_watcher *watcher, void *context)
