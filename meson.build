@@ -80,6 +80,12 @@ shared_module(
 foreach script : ['airlock-prepare', 'airlock-template-base']
   import('fs').copyfile('templates' / script)
 endforeach
+custom_target(
+  input: agent,
+  output: 'airlock-agent.cpio',
+  command: [pack_initramfs, '@INPUT@', '@OUTPUT@'],
+  build_by_default: true,
+)
 
 subdir('tests/unit')
 subdir('tests/fuzz')

@@ -8,6 +8,7 @@ base_libc_sources = files(
   'log.c',
   'memory.c',
   'span.c',
+  'string_list.c',
   'text.c',
 )
 
@@ -17,7 +18,6 @@ base = declare_dependency(
     base_libc_sources,
     'program.c',
     'socket.c',
-    'string_list.c',
     include_directories: source_root,
   ),
   include_directories: source_root,

@@ -1,0 +1,36 @@
+# The parts that do no I/O, which tests also link.
+guest_logic_sources = files('journal.c', 'parse.c')
+
+guest_logic = declare_dependency(
+  link_with: static_library('guest-logic', guest_logic_sources, dependencies: base),
+  dependencies: base,
+)
+
+# Sanitizers cannot be linked statically. Symbols would take memory in every guest.
+agent = executable(
+  'airlock-agent',
+  'account.c',
+  'boot.c',
+  'exchange.c',
+  'identity.c',
+  'listing.c',
+  'loop.c',
+  'main.c',
+  'network.c',
+  'process.c',
+  'process_io.c',
+  'process_requests.c',
+  'spawn.c',
+  'transport.c',
+  'worker.c',
+  'workload.c',
+  base_libc_sources,
+  guest_logic_sources,
+  guest_proto_sources,
+  include_directories: source_root,
+  c_args: '-fno-sanitize=all',
+  link_args: ['-fno-sanitize=all', '-static', '-s'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'],
+)
+
+pack_initramfs = find_program('pack-initramfs')

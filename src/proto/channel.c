@@ -52,7 +52,7 @@ static struct stream *find_open(struct channel *channel, uint32_t id)
     return NULL;
 }
 
-static void mark_ready(struct stream *stream)
+void stream_mark_ready(struct stream *stream)
 {
     if (list_is_empty(&stream->ready_node))
         list_append(&stream->channel->ready, &stream->ready_node);
@@ -69,7 +69,7 @@ static int on_open(struct channel *channel, uint32_t id, struct error *error)
     if (channel->link.role != LINK_GUEST || find_open(channel, id))
         return FAIL(error, ERROR_INVALID, "opened stream %u out of turn", id);
     if (list_count(&channel->streams) < GUEST_STREAMS_MAX)
-        mark_ready(stream_new(channel, id));
+        stream_mark_ready(stream_new(channel, id));
     else
         link_send(&channel->link, &(struct frame){.kind = FRAME_CLOSE, .stream = id});
     return 0;
@@ -99,7 +99,7 @@ static int on_frame(struct channel *channel, struct frame *frame, struct error *
     } else {
         stream->peer_closed = true;
     }
-    mark_ready(stream);
+    stream_mark_ready(stream);
     return 0;
 }
 
@@ -108,7 +108,7 @@ static void abandon_streams(struct channel *channel)
     LIST_EACH (stream, &channel->streams, struct stream, node) {
         stream->peer_closed = true;
         buffer_clear(&stream->inbox);
-        mark_ready(stream);
+        stream_mark_ready(stream);
     }
 }
 
@@ -131,7 +131,7 @@ int channel_process_input(struct channel *channel, struct error *error)
     }
     if (was_congested && !is_congested(channel)) {
         LIST_EACH (stream, &channel->streams, struct stream, node)
-            mark_ready(stream);
+            stream_mark_ready(stream);
         /* Take turns at being first, or the oldest streams would fill the link every time. */
         struct stream *first = LIST_FIRST(&channel->streams, struct stream, node);
         if (first) {

@@ -46,6 +46,8 @@ int channel_process_input(struct channel *channel, struct error *error);
  * there is none. Each piece of news is reported once.
  */
 struct stream *channel_next_ready(struct channel *channel);
+/* Makes channel_next_ready report the stream, for news that came from elsewhere. */
+void stream_mark_ready(struct stream *stream);
 
 /* Host only. NULL when CHANNEL_STREAMS_MAX are open. */
 struct stream *channel_open(struct channel *channel);

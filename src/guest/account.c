@@ -1,0 +1,72 @@
+#include "guest/account.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "guest/parse.h"
+
+#define DATABASE_MAX MIB(4)
+#define ROOT_ENTRY "root:x:0:0::/root:/bin/sh"
+
+/* A missing file is an empty one. */
+static int read_database(const char *path, struct buffer *content, struct error *error)
+{
+    /* Without O_NONBLOCK a FIFO in its place would hang every request. */
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0 ? errno != ENOENT : fd_read_all(fd, DATABASE_MAX, content) < 0)
+        return FAIL(error, ERROR_PRECONDITION, "cannot read %s: %s", path, strerror(errno));
+    return 0;
+}
+
+static const char *path_or(struct span path, const char *fallback)
+{
+    bool is_absolute = path.length > 0 && path.data[0] == '/';
+
+    return is_absolute ? xstrndup((const char *)path.data, path.length) : fallback;
+}
+
+int account_find(const char *user, struct account *account, struct error *error)
+{
+    AUTO_BUFFER struct buffer users = {0};
+    AUTO_BUFFER struct buffer groups = {0};
+    struct passwd_entry entry;
+
+    if (read_database("/etc/passwd", &users, error) < 0 ||
+        read_database("/etc/group", &groups, error) < 0)
+        return -1;
+    buffer_append_span(&users, span_of_text("\n" ROOT_ENTRY));
+    if (!parse_passwd(buffer_span(&users), *user ? user : "0", &entry))
+        return FAIL(error, ERROR_INVALID, "the sandbox has no user \"%s\"", user);
+
+    account->name = xstrndup((const char *)entry.name.data, entry.name.length);
+    account->home = path_or(entry.home, "/");
+    account->shell = path_or(entry.shell, "/bin/sh");
+    account->uid = entry.uid;
+    account->gid = entry.gid;
+    account->group_count =
+        parse_groups(buffer_span(&groups), &entry, account->groups, ACCOUNT_GROUPS_MAX);
+    return 0;
+}
+
+static int switch_to(const struct account *account, uid_t real_uid, struct error *error)
+{
+    if (setgroups(account->group_count, account->groups) < 0 ||
+        setresgid(account->gid, account->gid, account->gid) < 0 ||
+        setresuid(real_uid, account->uid, real_uid) < 0)
+        return FAIL_ERRNO(error, "cannot become the user \"%s\"", account->name);
+    return 0;
+}
+
+int account_become(const struct account *account, struct error *error)
+{
+    return switch_to(account, account->uid, error);
+}
+
+int account_act_as(const struct account *account, struct error *error)
+{
+    return switch_to(account, 0, error);
+}

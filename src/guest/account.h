@@ -1,0 +1,29 @@
+/*
+ * The guest's users. The files that describe them are the workload's, and reading them can block,
+ * so this is for the agent's children only. They end or exec soon, and free nothing.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define ACCOUNT_GROUPS_MAX 1024
+
+struct account {
+    const char *name;
+    const char *home; /* absolute */
+    const char *shell;
+    uid_t uid;
+    gid_t gid;
+    size_t group_count;
+    gid_t groups[ACCOUNT_GROUPS_MAX];
+};
+
+/* `user` is a name or a number; empty means root, who exists even if no file says so. */
+int account_find(const char *user, struct account *account, struct error *error);
+
+/* For good, ahead of an exec. */
+int account_become(const struct account *account, struct error *error);
+/* Takes the user's permissions, yet stays out of reach of the user's signals. */
+int account_act_as(const struct account *account, struct error *error);

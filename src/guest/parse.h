@@ -1,0 +1,23 @@
+/* The text files that the agent reads. The workload can write some of them. No I/O happens here. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/span.h"
+
+/* The spans point into the file. */
+struct passwd_entry {
+    struct span name;
+    uid_t uid;
+    gid_t gid;
+    struct span home;
+    struct span shell;
+};
+
+/* Finds `user` in /etc/passwd by name, or else by number. Malformed lines are skipped. */
+MUST_CHECK bool parse_passwd(struct span file, const char *user, struct passwd_entry *entry);
+/* The user's own group, then those of /etc/group that list it. Returns how many were stored. */
+size_t parse_groups(struct span file, const struct passwd_entry *user, gid_t *groups, size_t limit);
+
+/* The number after `label` on the line that starts with it, as in /proc/meminfo and cpu.stat. */
+MUST_CHECK bool parse_counter(struct span file, const char *label, uint64_t *value);

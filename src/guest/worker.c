@@ -1,0 +1,167 @@
+#include "guest/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "guest/loop.h"
+
+/* Counts those that were abandoned while the kernel holds them, as on a frozen file system. */
+#define WORKERS_MAX CHANNEL_STREAMS_MAX
+#define AGENT_FILENO 3
+
+/* Freed when both the exchange and the child have ended. */
+struct worker {
+    struct exchange exchange;
+    struct list node;
+    struct watch socket;
+    pid_t pid; /* 0 once it is reaped */
+    enum message_type request;
+};
+
+static struct list workers = {&workers, &workers};
+static uint8_t scratch[MESSAGE_SIZE_MAX];
+
+void worker_send(const struct message *message)
+{
+    static struct buffer encoded;
+
+    buffer_clear(&encoded);
+    message_encode(message, &encoded);
+    if (fd_write_all(AGENT_FILENO, buffer_span(&encoded)) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+void worker_receive(struct message *message)
+{
+    ssize_t got = read(AGENT_FILENO, scratch, sizeof(scratch));
+
+    if (got <= 0 || !message_decode(span_of(scratch, (size_t)got), message))
+        _exit(EXIT_FAILURE);
+}
+
+static _Noreturn void run_job(int socket, const struct message *request, worker_job *job)
+{
+    struct error error;
+
+    CHECK(dup2(socket, AGENT_FILENO) == AGENT_FILENO);
+    closefrom(AGENT_FILENO + 1);
+    if (job(request, &error) < 0) {
+        struct message failure = message_from_error(&error);
+        worker_send(&failure);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+static bool is_last_reply(const struct worker *worker, enum message_type type)
+{
+    return type == MESSAGE_OK || type == MESSAGE_END || type == MESSAGE_ERROR ||
+           worker->request == MESSAGE_FILE_STAT;
+}
+
+static enum progress relay_replies(struct worker *worker, struct error *error)
+{
+    while (stream_can_send(worker->exchange.stream)) {
+        ssize_t got = recv(worker->socket.fd, scratch, sizeof(scratch), MSG_DONTWAIT);
+
+        if (got < 0 && errno == EAGAIN)
+            break;
+        /* The worker left data unread. That is reported once, ahead of its last words. */
+        if (got < 0 && errno == ECONNRESET)
+            continue;
+        if (got <= 0)
+            return FAIL(error, ERROR_UNAVAILABLE, "the operation was killed inside the sandbox");
+        stream_send_encoded(worker->exchange.stream, span_of(scratch, (size_t)got));
+        if (is_last_reply(worker, scratch[0]))
+            return PROGRESS_DONE;
+    }
+    return PROGRESS_WAITING;
+}
+
+static enum progress advance_worker(struct exchange *exchange, struct error *error)
+{
+    struct worker *worker = CONTAINER_OF(exchange, struct worker, exchange);
+    struct stream *stream = exchange->stream;
+    struct span message;
+    uint32_t events = 0;
+
+    if (stream->peer_closed)
+        return PROGRESS_DONE;
+    while (stream_peek(stream, &message)) {
+        if (send(worker->socket.fd, message.data, message.length, MSG_DONTWAIT) < 0) {
+            events = errno == EAGAIN ? EPOLLOUT : 0;
+            break;
+        }
+        stream_consume(stream);
+    }
+
+    enum progress progress = relay_replies(worker, error);
+    if (progress == PROGRESS_WAITING)
+        watch_set(&worker->socket, events | (stream_can_send(stream) ? EPOLLIN : 0));
+    return progress;
+}
+
+static void on_socket_ready(struct watch *watch)
+{
+    stream_mark_ready(CONTAINER_OF(watch, struct worker, socket)->exchange.stream);
+}
+
+static void free_if_ended(struct worker *worker)
+{
+    if (worker->pid == 0 && worker->socket.fd < 0) {
+        list_remove(&worker->node);
+        free(worker);
+    }
+}
+
+static void release_worker(struct exchange *exchange)
+{
+    struct worker *worker = CONTAINER_OF(exchange, struct worker, exchange);
+
+    if (worker->pid)
+        kill(worker->pid, SIGTERM);
+    watch_close(&worker->socket);
+    free_if_ended(worker);
+}
+
+bool workers_on_exit(pid_t pid)
+{
+    LIST_EACH (worker, &workers, struct worker, node) {
+        if (worker->pid == pid) {
+            worker->pid = 0;
+            free_if_ended(worker);
+            return true;
+        }
+    }
+    return false;
+}
+
+enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
+                           struct error *error)
+{
+    int ends[2];
+
+    if (list_count(&workers) >= WORKERS_MAX)
+        return FAIL(error, ERROR_BUSY, "%d file operations are under way already", WORKERS_MAX);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return FAIL(error, ERROR_BUSY, "cannot start a file operation: %s", strerror(errno));
+
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return FAIL(error, ERROR_BUSY, "cannot start a file operation: %s", strerror(errno));
+    if (pid == 0)
+        run_job(theirs, request, job);
+
+    struct worker *worker = NEW(struct worker);
+    worker->exchange = (struct exchange){advance_worker, release_worker, stream};
+    worker->socket = (struct watch){.fd = fd_take(&ours), .on_ready = on_socket_ready};
+    worker->pid = pid;
+    worker->request = request->type;
+    list_append(&workers, &worker->node);
+    return exchange_begin(&worker->exchange);
+}

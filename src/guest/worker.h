@@ -1,0 +1,23 @@
+/*
+ * Requests that may block, which is all that touch files. Each runs in a forked child, as plain
+ * sequential code, and the agent relays its messages with the stream's back-pressure. An abandoned
+ * worker gets SIGTERM, which ends it wherever it waits.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "guest/exchange.h"
+
+/* Runs in the child. It sends every reply but a failure, which it returns. */
+typedef int worker_job(const struct message *request, struct error *error);
+
+enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
+                           struct error *error);
+/* Takes note of a reaped child. False if it was no worker. */
+bool workers_on_exit(pid_t pid);
+
+/* For jobs. Both end the worker if the request has been abandoned. */
+void worker_send(const struct message *message);
+/* DATA or END, valid until the next call. */
+void worker_receive(struct message *message);
