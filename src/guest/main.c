@@ -16,6 +16,7 @@
 
 #include "base/file.h"
 #include "guest/boot.h"
+#include "guest/files.h"
 #include "guest/identity.h"
 #include "guest/process.h"
 #include "guest/process_requests.h"
@@ -35,8 +36,7 @@ static int flush_disk(UNUSED const struct message *request, struct error *error)
 
     if (root < 0 || syncfs(root) < 0)
         return FAIL_ERRNO(error, "cannot flush the guest's disk");
-    worker_send(&(struct message){.type = MESSAGE_OK});
-    return 0;
+    return worker_send_ok();
 }
 
 static enum progress handle_quiesce(struct stream *stream, const struct message *request,
@@ -64,6 +64,14 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_RESIZE] = handle_resize,
     [MESSAGE_GET_PROCESS] = handle_get_process,
     [MESSAGE_PROCESSES] = handle_processes,
+    [MESSAGE_FILE_STAT] = handle_file,
+    [MESSAGE_FILE_LIST] = handle_file,
+    [MESSAGE_FILE_READ] = handle_file,
+    [MESSAGE_FILE_WRITE] = handle_file,
+    [MESSAGE_FILE_MKDIR] = handle_file,
+    [MESSAGE_FILE_REMOVE] = handle_file,
+    [MESSAGE_FILE_RENAME] = handle_file,
+    [MESSAGE_FILE_SYMLINK] = handle_file,
 };
 
 static void reap_children(struct watch *watch)

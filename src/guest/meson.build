@@ -12,6 +12,8 @@ agent = executable(
   'account.c',
   'boot.c',
   'exchange.c',
+  'file_write.c',
+  'files.c',
   'identity.c',
   'listing.c',
   'loop.c',

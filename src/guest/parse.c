@@ -118,3 +118,27 @@ bool parse_counter(struct span file, const char *label, uint64_t *value)
     }
     return false;
 }
+
+static bool append_components(const char *path, char *to, size_t size, size_t *used)
+{
+    while (*(path += strspn(path, "/"))) {
+        size_t length = strcspn(path, "/");
+
+        if (length != 1 || path[0] != '.') {
+            if (!text_format(to + *used, size - *used, "/%.*s", (int)length, path))
+                return false;
+            *used += 1 + length;
+        }
+        path += length;
+    }
+    return true;
+}
+
+bool parse_path(const char *home, const char *path, char *absolute, size_t size)
+{
+    size_t used = 0;
+
+    return text_copy(absolute, size, "/") &&
+           (path[0] == '/' || append_components(home, absolute, size, &used)) &&
+           append_components(path, absolute, size, &used);
+}

@@ -1,4 +1,4 @@
-/* The text files that the agent reads. The workload can write some of them. No I/O happens here. */
+/* The text that the agent reads, some of which the workload can write. No I/O happens here. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,3 +21,9 @@ size_t parse_groups(struct span file, const struct passwd_entry *user, gid_t *gr
 
 /* The number after `label` on the line that starts with it, as in /proc/meminfo and cpu.stat. */
 MUST_CHECK bool parse_counter(struct span file, const char *label, uint64_t *value);
+
+/*
+ * Makes `path` absolute, starting at `home` if it is relative, without "." and needless slashes.
+ * ".." stays, since only the file system knows where it leads. False if the result does not fit.
+ */
+MUST_CHECK bool parse_path(const char *home, const char *path, char *absolute, size_t size);

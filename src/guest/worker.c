@@ -35,6 +35,12 @@ void worker_send(const struct message *message)
         _exit(EXIT_FAILURE);
 }
 
+int worker_send_ok(void)
+{
+    worker_send(&(struct message){.type = MESSAGE_OK});
+    return 0;
+}
+
 void worker_receive(struct message *message)
 {
     ssize_t got = read(AGENT_FILENO, scratch, sizeof(scratch));

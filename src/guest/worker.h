@@ -17,7 +17,9 @@ enum progress worker_start(struct stream *stream, const struct message *request,
 /* Takes note of a reaped child. False if it was no worker. */
 bool workers_on_exit(pid_t pid);
 
-/* For jobs. Both end the worker if the request has been abandoned. */
+/* For jobs. These end the worker if the request has been abandoned. */
 void worker_send(const struct message *message);
+/* Returns 0. */
+int worker_send_ok(void);
 /* DATA or END, valid until the next call. */
 void worker_receive(struct message *message);

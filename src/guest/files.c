@@ -1,0 +1,263 @@
+#include "guest/files.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "guest/account.h"
+#include "guest/listing.h"
+#include "guest/parse.h"
+#include "guest/worker.h"
+
+#define DIRECTORY_MODE 0755
+
+typedef int file_job(const char *path, const struct message *request, struct error *error);
+
+static struct account account;
+
+static enum error_code code_for(int cause)
+{
+    switch (cause) {
+    case ENOENT:
+        return ERROR_NOT_FOUND;
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return ERROR_FORBIDDEN;
+    case EBUSY:
+    case EEXIST:
+    case ENOTEMPTY:
+    case ETXTBSY:
+        return ERROR_CONFLICT;
+    case EINVAL:
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case ENOTDIR:
+    case EXDEV:
+        return ERROR_INVALID;
+    case EDQUOT:
+    case EFBIG:
+    case ENOSPC:
+        return ERROR_DISK_FULL;
+    case EAGAIN:
+    case ENFILE:
+    case ENOMEM:
+        return ERROR_BUSY;
+    default:
+        return ERROR_PRECONDITION;
+    }
+}
+
+void file_set_error(struct error *error, const char *verb, const char *path)
+{
+    /* A long path must not push the cause out of the message. */
+    error_set(error, code_for(errno), "cannot %s %.640s: %s", verb, path, strerror(errno));
+}
+
+int file_require_regular(mode_t mode, const char *verb, const char *path, struct error *error)
+{
+    if (S_ISREG(mode))
+        return 0;
+    return FAIL(error, ERROR_INVALID, "cannot %s %.640s: %s", verb, path,
+                S_ISDIR(mode) ? "Is a directory" : "Not a regular file");
+}
+
+int file_make_parents(const char *path, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+
+    if (directory_make(dirname(copy), DIRECTORY_MODE, error) < 0)
+        return FAIL_FILE(error, "create the directories above", path);
+    return 0;
+}
+
+static int resolve(const char *given, char path[GUEST_PATH_MAX], struct error *error)
+{
+    if (given[0] == '\0')
+        return FAIL(error, ERROR_INVALID, "the path is empty");
+    if (!parse_path(account.home, given, path, GUEST_PATH_MAX))
+        return FAIL(error, ERROR_INVALID, "the path exceeds %d bytes", GUEST_PATH_MAX - 1);
+    return 0;
+}
+
+static void send_entry(const char *path, const struct stat *status)
+{
+    char target[GUEST_PATH_MAX];
+    ssize_t length = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof(target) - 1) : 0;
+    /* A user can set any time. Unsigned arithmetic keeps an absurd one defined. */
+    uint64_t modified_ms =
+        (uint64_t)status->st_mtim.tv_sec * 1000 + (uint64_t)(status->st_mtim.tv_nsec / NS_PER_MS);
+
+    target[GREATER(length, 0)] = '\0';
+    worker_send(&(struct message){
+        MESSAGE_ENTRY, .entry = {path, target, status->st_mode, status->st_uid, status->st_gid,
+                                 status->st_nlink, status->st_size, (int64_t)modified_ms}});
+}
+
+static int job_stat(const char *path, UNUSED const struct message *request, struct error *error)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0)
+        return FAIL_FILE(error, "examine", path);
+    send_entry(path, &status);
+    return 0;
+}
+
+struct walk {
+    char path[GUEST_PATH_MAX];
+    size_t entries_left;
+};
+
+/* The length of a path bounds the recursion. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int list_directory(struct walk *walk, uint32_t depth, struct error *error)
+{
+    AUTO_LISTING struct listing listing = {0};
+    size_t end = text_equal(walk->path, "/") ? 0 : strlen(walk->path);
+    struct stat status;
+
+    if (listing_read(&listing, walk->path, walk->entries_left) < 0) {
+        if (errno != E2BIG)
+            return FAIL_FILE(error, "list", walk->path);
+        return FAIL(error, ERROR_INVALID, "the listing exceeds %d entries, in %s",
+                    DIRECTORY_ENTRIES_MAX, walk->path);
+    }
+    walk->entries_left -= listing.count;
+    for (size_t i = 0; i < listing.count; i++) {
+        if (!text_format(walk->path + end, sizeof(walk->path) - end, "/%s", listing.names[i]))
+            return FAIL(error, ERROR_INVALID, "a path is too long to list: %s", walk->path);
+        if (lstat(walk->path, &status) < 0) {
+            if (errno == ENOENT)
+                continue;
+            return FAIL_FILE(error, "examine", walk->path);
+        }
+        send_entry(walk->path, &status);
+        /* A subdirectory that is private, or has just gone, is listed without its content. */
+        if (depth > 1 && S_ISDIR(status.st_mode) && list_directory(walk, depth - 1, error) < 0 &&
+            error->code != ERROR_FORBIDDEN && error->code != ERROR_NOT_FOUND)
+            return -1;
+    }
+    return 0;
+}
+
+static int job_list(const char *path, const struct message *request, struct error *error)
+{
+    struct walk walk = {.entries_left = DIRECTORY_ENTRIES_MAX};
+
+    text_copy(walk.path, sizeof(walk.path), path);
+    return list_directory(&walk, request->file.depth, error) < 0 ? -1 : worker_send_ok();
+}
+
+static int job_read(const char *path, const struct message *request, struct error *error)
+{
+    static uint8_t bytes[MESSAGE_DATA_MAX];
+    uint64_t offset = request->file.offset;
+    uint64_t left = LESSER(request->file.length, INT64_MAX - LESSER(offset, INT64_MAX));
+    struct stat status;
+
+    /* Merely opening a FIFO or a device can have effects. */
+    if (stat(path, &status) < 0)
+        return FAIL_FILE(error, "read", path);
+    if (file_require_regular(status.st_mode, "read", path, error) < 0)
+        return -1;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return FAIL_FILE(error, "read", path);
+
+    send_entry(path, &status);
+    while (left > 0) {
+        ssize_t got = pread(fd, bytes, LESSER(left, sizeof(bytes)), (off_t)offset);
+        if (got < 0)
+            return FAIL_FILE(error, "read", path);
+        if (got == 0)
+            break;
+        worker_send(&(struct message){MESSAGE_DATA, .data = span_of(bytes, (size_t)got)});
+        offset += (uint64_t)got;
+        left -= (uint64_t)got;
+    }
+    worker_send(&(struct message){.type = MESSAGE_END});
+    return 0;
+}
+
+static int job_mkdir(const char *path, const struct message *request, struct error *error)
+{
+    bool has_mode = request->file.mode != FILE_MODE_DEFAULT;
+    struct stat status;
+
+    if (request->file.parents && file_make_parents(path, error) < 0)
+        return -1;
+    if (mkdir(path, has_mode ? 0700 : DIRECTORY_MODE) == 0) {
+        if (!has_mode || chmod(path, request->file.mode) == 0)
+            return worker_send_ok();
+    } else if (errno == EEXIST && request->file.parents && stat(path, &status) == 0 &&
+               S_ISDIR(status.st_mode)) {
+        return worker_send_ok();
+    }
+    return FAIL_FILE(error, "create the directory", path);
+}
+
+static int job_remove(const char *path, const struct message *request, struct error *error)
+{
+    const char *name = strrchr(path, '/') + 1;
+
+    if (name[0] == '\0' || text_equal(name, ".."))
+        return FAIL(error, ERROR_INVALID, "refusing to remove %s", path);
+    if (remove(path) == 0)
+        return worker_send_ok();
+    if (errno != ENOTEMPTY || !request->file.recursive || tree_remove(path, error) < 0)
+        return FAIL_FILE(error, "remove", path);
+    return worker_send_ok();
+}
+
+static int job_rename(const char *path, const struct message *request, struct error *error)
+{
+    char new_path[GUEST_PATH_MAX];
+
+    if (resolve(request->file.other, new_path, error) < 0)
+        return -1;
+    AUTO_FREE char *both = xprintf("%.310s to %.310s", path, new_path);
+    return rename(path, new_path) < 0 ? FAIL_FILE(error, "rename", both) : worker_send_ok();
+}
+
+static int job_symlink(const char *path, const struct message *request, struct error *error)
+{
+    struct stat status;
+
+    if (request->file.parents && file_make_parents(path, error) < 0)
+        return -1;
+    /* Copying a tree a second time replaces its links, as it does its files. */
+    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) && request->file.other[0] != '\0')
+        unlink(path);
+    if (symlink(request->file.other, path) < 0)
+        return FAIL_FILE(error, "create the link", path);
+    return worker_send_ok();
+}
+
+static int run_file_job(const struct message *request, struct error *error)
+{
+    static file_job *const jobs[] = {
+        [MESSAGE_FILE_STAT] = job_stat,     [MESSAGE_FILE_LIST] = job_list,
+        [MESSAGE_FILE_READ] = job_read,     [MESSAGE_FILE_WRITE] = file_job_write,
+        [MESSAGE_FILE_MKDIR] = job_mkdir,   [MESSAGE_FILE_REMOVE] = job_remove,
+        [MESSAGE_FILE_RENAME] = job_rename, [MESSAGE_FILE_SYMLINK] = job_symlink,
+    };
+    char path[GUEST_PATH_MAX];
+
+    if (account_find(request->file.user, &account, error) < 0 ||
+        account_act_as(&account, error) < 0 || resolve(request->file.path, path, error) < 0)
+        return -1;
+    return jobs[request->type](path, request, error);
+}
+
+enum progress handle_file(struct stream *stream, const struct message *request, struct error *error)
+{
+    return worker_start(stream, request, run_file_job, error);
+}

@@ -1,0 +1,20 @@
+/* The FILE_ requests. Each is a job in a worker (worker.h), with the permissions of its user. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "guest/exchange.h"
+
+request_handler handle_file;
+
+/* The rest is for the jobs. A `path` is absolute. */
+
+int file_job_write(const char *path, const struct message *request, struct error *error);
+
+/* Makes the missing directories above `path`. */
+int file_make_parents(const char *path, struct error *error);
+/* Sets "cannot VERB PATH: errno's text", with the code that errno stands for. */
+void file_set_error(struct error *error, const char *verb, const char *path);
+#define FAIL_FILE(error, verb, path) (file_set_error(error, verb, path), -1)
+/* Contents are streamed only to and from regular files; the rest may never end or never open. */
+int file_require_regular(mode_t mode, const char *verb, const char *path, struct error *error);
