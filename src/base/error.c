@@ -64,3 +64,12 @@ void error_add_detail(struct error *error, const char *key, const char *value)
     CHECK(count < ERROR_DETAILS_MAX);
     error->details[count] = (struct error_detail){key, value};
 }
+
+bool error_has_reason(const struct error *error, const char *reason)
+{
+    for (size_t i = 0; i < ERROR_DETAILS_MAX && error->details[i].key; i++) {
+        if (text_equal(error->details[i].key, "reason"))
+            return text_equal(error->details[i].value, reason);
+    }
+    return false;
+}

@@ -42,6 +42,8 @@ void error_set_errno(struct error *error, const char *format, ...) PRINTF(2);
 /* Puts "context: " before the message. */
 void error_wrap(struct error *error, const char *format, ...) PRINTF(2);
 void error_add_detail(struct error *error, const char *key, const char *value);
+/* Whether it has the detail `reason` with this value. */
+bool error_has_reason(const struct error *error, const char *reason);
 
 /* For `return FAIL(...)`. Macros, so that compilers and analyzers see the -1. */
 #define FAIL(error, code, ...) (error_set(error, code, __VA_ARGS__), -1)

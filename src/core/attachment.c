@@ -22,11 +22,12 @@ struct attachment {
     const struct attachment_handler *handler;
     void *owner;
 
+    bool can_send_input;
     bool is_spawning;
     bool has_started;
     bool skipped_output;
     uint64_t cursor;
-    uint64_t wanted_cursor; /* what a client asked for that could not have seen any output */
+    uint64_t wanted_cursor; /* differs at the start only for a command that is just starting */
 };
 
 static struct attachment *find(struct core *core, const char *session_id)
@@ -163,11 +164,8 @@ static void pack_strings(struct buffer *strings, const struct command *command, 
         strings_add(strings, "%s", json_string_value(value));
     json_object_update(env, base_env);
     json_object_update(env, command->env);
-    json_object_foreach (env, name, value) {
-        /* A sandbox may be given names that no environment can hold. */
-        if (name[0] && !strchr(name, '='))
-            strings_add(strings, "%s=%s", name, json_string_value(value));
-    }
+    json_object_foreach (env, name, value)
+        strings_add(strings, "%s=%s", name, json_string_value(value));
 }
 
 static int spawn(struct attachment *attachment, struct sandbox *sandbox, struct error *error)
@@ -182,8 +180,14 @@ static int spawn(struct attachment *attachment, struct sandbox *sandbox, struct 
 
     struct message request = {
         MESSAGE_SPAWN,
-        .spawn = {id, command.user, command.cwd, (uint32_t)json_array_size(command.arguments),
-                  command.open_stdin, command.columns, command.rows, command.timeout_ns},
+        .spawn.id = id,
+        .spawn.user = command.user,
+        .spawn.cwd = command.cwd,
+        .spawn.argument_count = (uint32_t)json_array_size(command.arguments),
+        .spawn.open_stdin = command.open_stdin && attachment->can_send_input,
+        .spawn.columns = command.columns,
+        .spawn.rows = command.rows,
+        .spawn.timeout_ns = command.timeout_ns,
     };
     attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
     if (!attachment->stream)
@@ -249,10 +253,12 @@ static int record_attach(struct store *store, struct session_record *session, st
     return store_update_session(store, session, error);
 }
 
-struct attachment *attachment_open(struct core *core, const struct session_record *session,
-                                   uint64_t after, const struct attachment_handler *handler,
-                                   void *owner, struct error *error)
+struct attachment *attachment_open(struct core *core, const struct attachment_request *request,
+                                   const struct attachment_handler *handler, void *owner,
+                                   struct error *error)
 {
+    const struct session_record *session = request->session;
+
     struct sandbox *sandbox = sandbox_find(core, session->tenant, session->sandbox_id, error);
     if (!sandbox || sandbox_check_usable(sandbox, error) < 0 || make_room(core, session, error) < 0)
         return NULL;
@@ -263,7 +269,8 @@ struct attachment *attachment_open(struct core *core, const struct session_recor
         .session = *session,
         .handler = handler,
         .owner = owner,
-        .wanted_cursor = after,
+        .can_send_input = request->can_send_input,
+        .wanted_cursor = request->after,
     };
     if (record_attach(core->store, &attachment->session, error) < 0 ||
         connect_to_process(attachment, sandbox, error) < 0)

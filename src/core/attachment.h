@@ -42,14 +42,20 @@ struct attachment_handler {
     void (*on_end)(void *owner, const struct attachment_outcome *outcome);
 };
 
+struct attachment_request {
+    const struct session_record *session;
+    uint64_t after; /* the sequence number of the last output seen, or 0 */
+    /* A command that is started by a client with no way to send input finds its stdin ended. */
+    bool can_send_input;
+};
+
 /*
- * `after` is the sequence number of the last output seen, or 0. A session has one attachment at a
- * time: a second with the same token is ERROR_CONFLICT, with the detail `reason` =
- * `already_attached`, and one with a newer token takes over.
+ * A session has one attachment at a time. A second with the same token is ERROR_CONFLICT, with the
+ * detail `reason` = `already_attached`; one with a newer token takes over.
  */
-struct attachment *attachment_open(struct core *core, const struct session_record *session,
-                                   uint64_t after, const struct attachment_handler *handler,
-                                   void *owner, struct error *error);
+struct attachment *attachment_open(struct core *core, const struct attachment_request *request,
+                                   const struct attachment_handler *handler, void *owner,
+                                   struct error *error);
 /* The process runs on. No callback follows. Harmless on NULL. */
 void attachment_close(struct attachment *attachment);
 

@@ -15,6 +15,7 @@ struct query {
     const struct query_handler *handler;
     void *owner;
     struct answer_shape expected; /* what is still to come */
+    bool is_about_a_path;
     bool is_writing;
     bool is_delivering;
 };
@@ -112,9 +113,12 @@ static void on_drain(void *owner)
 static void on_failure(void *owner, const struct error *error)
 {
     struct query *query = owner;
+    struct error detailed = *error;
 
+    if (query->is_about_a_path && error->code == ERROR_NOT_FOUND)
+        error_add_detail(&detailed, "resource", "path");
     query->stream = NULL;
-    finish(query, error);
+    finish(query, &detailed);
 }
 
 struct query *query_start(struct sandbox *sandbox, const struct message *request,
@@ -126,6 +130,8 @@ struct query *query_start(struct sandbox *sandbox, const struct message *request
     query->handler = handler;
     query->owner = owner;
     query->expected = answer_to(request);
+    query->is_about_a_path =
+        request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_SYMLINK;
     query->is_writing = request->type == MESSAGE_FILE_WRITE;
     query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
     if (!query->stream)

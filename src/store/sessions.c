@@ -182,7 +182,8 @@ int store_evict_session(struct store *store, const char *sandbox_id, struct erro
     return STORE_RUN(store, error,
                      "DELETE FROM sessions WHERE id = (SELECT id FROM sessions "
                      "WHERE sandbox_id = $1 AND (state IN ('closed', 'revoked', 'failed') OR "
-                     "expires_at <= $2) ORDER BY ordinal LIMIT 1)",
+                     "expires_at <= $2 OR (state = 'pending' AND token_expires_at <= $2)) "
+                     "ORDER BY ordinal LIMIT 1)",
                      SQL_TEXT(sandbox_id), SQL_INT(clock_wall_ms()));
 }
 

@@ -77,7 +77,8 @@ int store_list_sessions(struct store *store, const char *sandbox_id, const char 
                         struct error *error);
 int store_count_sessions(struct store *store, const char *sandbox_id, struct error *error);
 
-/* Deletes the oldest that has ended or expired. Returns 0 if there is none. */
+/* Deletes the oldest that has ended, or expired, or lost its token unused. Returns 0 if there is
+ * none. */
 int store_evict_session(struct store *store, const char *sandbox_id, struct error *error);
 /* Spares open ones: their processes may still run, and are described from these records. */
 int store_delete_expired_sessions(struct store *store, struct error *error);

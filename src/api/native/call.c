@@ -209,9 +209,14 @@ json_t *json_text(const char *text)
     return json_string(repaired);
 }
 
+json_t *json_unsigned(uint64_t number)
+{
+    return json_integer((json_int_t)LESSER(number, INT64_MAX));
+}
+
 json_t *json_amount(uint64_t amount)
 {
-    return amount ? json_integer((json_int_t)LESSER(amount, INT64_MAX)) : json_null();
+    return amount ? json_unsigned(amount) : json_null();
 }
 
 json_t *json_shape(struct shape shape)

@@ -17,6 +17,7 @@ static const struct error_spelling spellings[] = {
     [ERROR_METHOD] = {405, "invalid_request", false},
     [ERROR_MEDIA_TYPE] = {415, "invalid_request", false},
     [ERROR_KEY_REUSED] = {409, "idempotency_conflict", false},
+    [ERROR_ATTACHED] = {409, "conflict", true},
 };
 
 struct error_spelling error_spell(enum error_code code)

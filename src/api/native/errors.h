@@ -9,6 +9,7 @@
 #define ERROR_METHOD ((enum error_code)(ERROR_CODE_END + 1))
 #define ERROR_MEDIA_TYPE ((enum error_code)(ERROR_CODE_END + 2))
 #define ERROR_KEY_REUSED ((enum error_code)(ERROR_CODE_END + 3))
+#define ERROR_ATTACHED ((enum error_code)(ERROR_CODE_END + 4)) /* a conflict that may pass */
 
 struct error_spelling {
     int status;

@@ -6,6 +6,8 @@
 
 #define PAGE_LIMIT_DEFAULT 100
 #define PAGE_LIMIT_MAX 1000
+/* Where a page of large items ends early. */
+#define PAGE_BYTES_MAX MIB(8)
 
 struct page {
     int limit;

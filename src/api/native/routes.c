@@ -4,6 +4,11 @@
 const struct route *const route_tables[] = {
     sandbox_routes,
     operation_routes,
+    session_routes,
+    stream_routes,
+    process_routes,
+    file_routes,
+    file_change_routes,
     template_routes,
     key_routes,
     tenant_routes,

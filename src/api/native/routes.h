@@ -4,9 +4,14 @@
 #include "api/native/route.h"
 
 extern const struct route discovery_routes[];
+extern const struct route file_change_routes[];
+extern const struct route file_routes[];
 extern const struct route key_routes[];
 extern const struct route operation_routes[];
+extern const struct route process_routes[];
 extern const struct route sandbox_routes[];
+extern const struct route session_routes[];
+extern const struct route stream_routes[];
 extern const struct route template_routes[];
 extern const struct route tenant_routes[];
 

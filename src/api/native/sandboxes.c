@@ -10,7 +10,6 @@
 #include "core/template.h"
 
 #define NAME_LENGTH_MAX 256
-#define PAGE_BYTES_MAX MIB(8)
 
 /* Replies. */
 
