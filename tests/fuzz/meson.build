@@ -4,6 +4,7 @@ endif
 
 # fuzz_NAME.c and what it links.
 fuzz_targets = {
+  'api_parsers': [native_parsers],
 }
 
 fuzzers = []

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true
 
 # test_NAME.c and what it links.
 unit_tests = {
+  'api_parsers': [native_parsers],
 }
 
 foreach name, dependencies : unit_tests
