@@ -12,8 +12,8 @@
 #define ERROR_ATTACHED ((enum error_code)(ERROR_CODE_END + 4)) /* a conflict that may pass */
 
 struct error_spelling {
-    int status;
     const char *code;
+    int status;
     bool retryable;
 };
 
