@@ -4,6 +4,7 @@ endif
 
 # fuzz_NAME.c and what it links.
 fuzz_targets = {
+  'session_input': [native_parsers],
   'api_parsers': [native_parsers],
 }
 

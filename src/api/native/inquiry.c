@@ -8,7 +8,7 @@ static size_t gathered_by_all;
 int inquiry_gather(struct inquiry *inquiry, struct span bytes, struct error *error)
 {
     if (inquiry->gathered.length + bytes.length > INQUIRY_GATHERED_MAX)
-        return FAIL(error, ERROR_PRECONDITION, "the answer is larger than %zu bytes; ask for less",
+        return FAIL(error, ERROR_INVALID, "the answer is larger than %zu bytes; ask for less",
                     INQUIRY_GATHERED_MAX);
     if (gathered_by_all + bytes.length > INQUIRIES_GATHERED_MAX)
         return FAIL(error, ERROR_BUSY, "too many large answers are in progress");
