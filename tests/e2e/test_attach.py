@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from websockets.exceptions import InvalidStatus
+
 from harness import Result, expect
 from harness.memory import bounded_memory
 from harness.session import Session
-from websockets.exceptions import InvalidStatus
 
 ANONYMOUS_SOCKETS_MAX = 64
 

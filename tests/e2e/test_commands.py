@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+
 from harness import Result, expect, wait_until
 from harness.memory import bounded_memory
 from harness.session import Session

@@ -5,6 +5,7 @@ import uuid
 from contextlib import ExitStack, closing
 
 import pytest
+
 from harness import Result, expect, sse
 from harness.session import Session
 
