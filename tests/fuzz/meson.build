@@ -6,6 +6,9 @@ endif
 fuzz_targets = {
   'session_input': [native_parsers],
   'api_parsers': [native_parsers],
+  'channel': [proto],
+  'guest_parse': [guest_logic],
+  'message': [proto],
 }
 
 fuzzers = []

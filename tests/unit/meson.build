@@ -3,6 +3,12 @@ cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true
 # test_NAME.c and what it links.
 unit_tests = {
   'api_parsers': [native_parsers],
+  'base': [crypto],
+  'base_io': [filter],
+  'channel': [proto],
+  'guest_parse': [guest_logic],
+  'journal': [guest_logic],
+  'message': [proto],
 }
 
 foreach name, dependencies : unit_tests

@@ -1,0 +1,186 @@
+#include "seeded.h"
+
+#include "proto/jail.h"
+#include "proto/launch.h"
+#include "proto/message.h"
+
+#define VM_ID "sbx_01234567-89ab-7def-8123-456789abcdef"
+
+static bool survives(struct message message)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    message_encode(&message, &encoded);
+    return message_decode(buffer_span(&encoded), &message);
+}
+
+/* `bytes`, and nothing shorter or longer, is the encoding of `message`. */
+static void expect_encoding(struct message message, struct span bytes)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+    struct message decoded;
+
+    message_encode(&message, &encoded);
+    assert_span_equal(buffer_span(&encoded), bytes);
+
+    buffer_clear(&encoded);
+    assert_true(message_decode(bytes, &decoded));
+    message_encode(&decoded, &encoded);
+    assert_span_equal(buffer_span(&encoded), bytes);
+
+    for (size_t length = 0; length < bytes.length; length++)
+        assert_false(message_decode(span_of(bytes.data, length), &decoded));
+    buffer_append_u8(&encoded, 0);
+    assert_false(message_decode(buffer_span(&encoded), &decoded));
+}
+
+// clang-format off
+#define U32(byte) byte "\0\0\0"
+#define U64(byte) byte "\0\0\0\0\0\0\0"
+#define SEED "0123456789abcdef0123456789abcdef"
+#define EXPECT(bytes, ...) expect_encoding((struct message){__VA_ARGS__}, LITERAL(bytes))
+
+/* Saved guests keep their agent for ever, so none of these bytes may ever change. */
+TEST(replies_keep_their_encoding)
+{
+    EXPECT("\x01" U32("\2") "hi", MESSAGE_DATA, .data = LITERAL("hi"));
+    EXPECT("\x02", MESSAGE_END);
+    EXPECT("\x10", MESSAGE_OK);
+    EXPECT("\x11" U32("\5") "no\0", MESSAGE_ERROR, .error = {ERROR_NOT_FOUND, "no"});
+    EXPECT("\x12" U32("\7"), MESSAGE_STARTED, .started = {7});
+    EXPECT("\x13" U64("\3") "\1" U32("\1") "x", MESSAGE_OUTPUT, .output = {3, true, LITERAL("x")});
+    EXPECT("\x14" U64("\4"), MESSAGE_GAP, .gap = {4});
+    EXPECT("\x15" U32("\3") U32("\x7c"), MESSAGE_EXITED, .exited = {EXIT_STATUS_TIMED_OUT, 124});
+    EXPECT("\x16" "p\0" U32("\7") U32("\2") U32("\x89") U32("\x09") U64("\5"),
+           MESSAGE_PROCESS, .process = {"p", 7, EXIT_STATUS_SIGNALED, 137, 9, 5});
+    EXPECT("\x17" "/p\0t\0" U32("\1") U32("\2") U32("\3") U64("\4") U64("\5") U64("\6"),
+           MESSAGE_ENTRY, .entry = {"/p", "t", 1, 2, 3, 4, 5, 6});
+    EXPECT("\x18" U64("\1") U64("\2") U64("\3") U64("\4") U64("\5") U64("\6") U64("\7"),
+           MESSAGE_USAGE, .usage = {1, 2, 3, 4, 5, 6, 7});
+    EXPECT("\xe0" U32("\1") U32("\2"), MESSAGE_READY, .ready = {1, 2});
+}
+
+TEST(requests_keep_their_encoding)
+{
+    EXPECT("\x40", MESSAGE_PING);
+    EXPECT("\x41", MESSAGE_QUIESCE);
+    EXPECT("\x42" U64("\1") "h\0m\0" U32("\x20") SEED,
+           MESSAGE_IDENTIFY, .identify = {1, "h", "m", LITERAL(SEED)});
+    EXPECT("\x43" U64("\1"), MESSAGE_SET_CLOCK, .set_clock = {1});
+    EXPECT("\x44", MESSAGE_GET_USAGE);
+    EXPECT("\x45" "p\0u\0/\0" U32("\2") "\1" U32("\3") U32("\4") U64("\5"),
+           MESSAGE_SPAWN, .spawn = {"p", "u", "/", 2, true, 3, 4, 5});
+    EXPECT("\x46" "p\0" U64("\2"), MESSAGE_ATTACH, .attach = {"p", 2});
+    EXPECT("\x47" "p\0", MESSAGE_STDIN, .target = {"p"});
+    EXPECT("\x48" "p\0" U32("\x09") "\1", MESSAGE_SIGNAL, .signal = {"p", 9, true});
+    EXPECT("\x49" "p\0" U32("\2") U32("\3"), MESSAGE_RESIZE, .resize = {"p", 2, 3});
+    EXPECT("\x4a" "p\0", MESSAGE_GET_PROCESS, .target = {"p"});
+    EXPECT("\x4b", MESSAGE_PROCESSES);
+    EXPECT("\x4c" "\0p\0", MESSAGE_FILE_STAT, .file = {NULL, "p"});
+    EXPECT("\x4d" "u\0p\0" U32("\2"), MESSAGE_FILE_LIST, .file = {"u", "p", .depth = 2});
+    EXPECT("\x4e" "u\0p\0" U64("\2") U64("\3"),
+           MESSAGE_FILE_READ, .file = {"u", "p", .offset = 2, .length = 3});
+    EXPECT("\x4f" "u\0p\0" U32("\7") "\1\0",
+           MESSAGE_FILE_WRITE, .file = {"u", "p", .mode = 7, .append = true});
+    EXPECT("\x50" "u\0p\0" U32("\7") "\1",
+           MESSAGE_FILE_MKDIR, .file = {"u", "p", .mode = 7, .parents = true});
+    EXPECT("\x51" "u\0p\0\1", MESSAGE_FILE_REMOVE, .file = {"u", "p", .recursive = true});
+    EXPECT("\x52" "u\0p\0o\0", MESSAGE_FILE_RENAME, .file = {"u", "p", "o"});
+    EXPECT("\x53" "u\0p\0o\0\1", MESSAGE_FILE_SYMLINK, .file = {"u", "p", "o", .parents = true});
+    EXPECT("\xc0", MESSAGE_WATCH);
+    EXPECT("\xc1", MESSAGE_PAUSE);
+    EXPECT("\xc2", MESSAGE_RESUME);
+    EXPECT("\xc3", MESSAGE_SAVE);
+    EXPECT("\xc4", MESSAGE_RESET_CHANNEL);
+}
+// clang-format on
+
+TEST(fields_out_of_range_are_refused)
+{
+    static const uint8_t bytes[MESSAGE_DATA_MAX + 1];
+    const struct message refused[] = {
+        {MESSAGE_DATA, .data = {bytes, sizeof(bytes)}},
+        {MESSAGE_OUTPUT, .output = {1, false, {bytes, sizeof(bytes)}}},
+        {MESSAGE_OUTPUT, .output = {UINT64_C(1) << 53}},
+        {MESSAGE_GAP, .gap = {UINT64_C(1) << 53}},
+        {MESSAGE_ERROR, .error = {0}},
+        {MESSAGE_ERROR, .error = {ERROR_CODE_END}},
+        {MESSAGE_EXITED, .exited = {0, 0}},
+        {MESSAGE_EXITED, .exited = {EXIT_STATUS_EXITED, 256}},
+        {MESSAGE_PROCESS, .process = {.signal = 1000}},
+        {MESSAGE_ENTRY, .entry = {"relative"}},
+        {MESSAGE_ENTRY, .entry = {"/", .size = UINT64_MAX}},
+        {MESSAGE_IDENTIFY, .identify = {.seed = {bytes, GUEST_SEED_SIZE - 1}}},
+        {MESSAGE_FILE_WRITE, .file = {.mode = 010000}},
+    };
+    struct message decoded;
+
+    for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+        assert_false(survives(refused[i]));
+    assert_true(survives((struct message){MESSAGE_DATA, .data = {bytes, MESSAGE_DATA_MAX}}));
+    assert_true(survives((struct message){MESSAGE_FILE_WRITE, .file.mode = FILE_MODE_DEFAULT}));
+    assert_false(message_decode(LITERAL("\x03"), &decoded));
+    assert_false(message_decode(LITERAL("\x51u\0p\0\2"), &decoded));
+}
+
+TEST(a_guest_may_only_reply)
+{
+    assert_true(message_may_come_from_guest(MESSAGE_USAGE));
+    assert_false(message_may_come_from_guest(MESSAGE_PING));
+    assert_false(message_may_come_from_guest(MESSAGE_READY));
+    assert_true(message_is_guest_request(MESSAGE_FILE_SYMLINK));
+    assert_false(message_is_guest_request(MESSAGE_WATCH));
+}
+
+TEST(an_error_from_a_guest_is_made_printable)
+{
+    struct error error;
+
+    message_to_error(&(struct message){MESSAGE_ERROR, .error = {ERROR_BUSY, "a\033[2J\xff"}},
+                     &error);
+    assert_int_equal(error.code, ERROR_BUSY);
+    assert_string_equal(error.message, "a?[2J?");
+}
+
+static bool launch_survives(struct launch_message message)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    launch_encode(&message, &encoded);
+    return launch_decode(buffer_span(&encoded), &message);
+}
+
+TEST(the_launcher_checks_its_requests)
+{
+    const struct launch_message good = {
+        LAUNCH_START, 1, VM_ID,
+        .start = {.vmm_arguments = LITERAL("qemu\0"),
+                  .writable_files = LITERAL(JAIL_DISK "\0vms/disk\0"),
+                  .vcpu = 1,
+                  .memory_mib = 512}};
+    struct launch_message bad[] = {good, good, good, good, good, good};
+
+    bad[0].id = "../../etc";
+    bad[1].start.vmm_arguments = LITERAL("unterminated");
+    bad[2].start.writable_files = LITERAL("/etc/passwd\0vms/disk\0");
+    bad[3].start.read_only_files = LITERAL(JAIL_DISK "\0");
+    bad[4].start.vcpu = 0;
+    bad[5].start.memory_mib = UINT32_MAX;
+    assert_true(launch_survives(good));
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_false(launch_survives(bad[i]));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(replies_keep_their_encoding),
+        cmocka_unit_test(requests_keep_their_encoding),
+        cmocka_unit_test(fields_out_of_range_are_refused),
+        cmocka_unit_test(a_guest_may_only_reply),
+        cmocka_unit_test(an_error_from_a_guest_is_made_printable),
+        cmocka_unit_test(the_launcher_checks_its_requests),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
