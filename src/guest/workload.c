@@ -89,7 +89,8 @@ int workload_init(struct error *error)
         (proc = open_directory(AT_FDCWD, "/proc")) < 0 ||
         (sys = open_directory(AT_FDCWD, "/sys")) < 0)
         return FAIL_ERRNO(error, "cannot create " WORKLOAD);
-    if (file_write(workload, "cgroup.subtree_control", "+pids", error) < 0)
+    /* And each tree gets an equal share of it, however many processes it has. */
+    if (file_write(workload, "cgroup.subtree_control", "+cpu +pids", error) < 0)
         return -1;
     return set_limits(error);
 }
