@@ -1,5 +1,17 @@
 cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)
 
+# Without the rest of the core, for which test_sessions.c stands in.
+sessions_alone = declare_dependency(
+  sources: files(
+    '../../src/core/attachment.c',
+    '../../src/core/file_change.c',
+    '../../src/core/input.c',
+    '../../src/core/query.c',
+    '../../src/core/session.c',
+  ),
+  dependencies: [libuv, proto, store],
+)
+
 # test_NAME.c and what it links.
 unit_tests = {
   'api_parsers': [native_parsers],
@@ -9,6 +21,7 @@ unit_tests = {
   'guest_parse': [guest_logic],
   'journal': [guest_logic],
   'message': [proto],
+  'sessions': [sessions_alone],
 }
 
 foreach name, dependencies : unit_tests

@@ -1,0 +1,400 @@
+/*
+ * Sessions, attachments, input and queries, on a real store. The test plays the guest, so it can
+ * say what no honest agent would, and it can age records.
+ */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "base/memory.h"
+#include "core/attachment.h"
+#include "core/input.h"
+#include "core/query.h"
+#include "store/query.h"
+
+#define STREAMS_MAX 8
+#define MESSAGES_MAX 4
+
+// clang-format off
+#define OK {MESSAGE_OK}
+#define END {MESSAGE_END}
+#define DATA(size) {MESSAGE_DATA, .data = {(const uint8_t *)"abc", size}}
+#define ENTRY {MESSAGE_ENTRY, .entry = {"/", ""}}
+#define STARTED {MESSAGE_STARTED, .started = {7}}
+#define OUTPUT(sequence) {MESSAGE_OUTPUT, .output = {sequence}}
+#define GAP(after) {MESSAGE_GAP, .gap = {after}}
+#define EXITED {MESSAGE_EXITED, .exited = {EXIT_STATUS_EXITED}}
+// clang-format on
+
+struct guest_stream {
+    enum message_type request;
+    const struct guest_handler *handler;
+    void *owner;
+    bool is_closed;
+};
+
+static struct core core;
+static struct sandbox the_sandbox;
+static struct error error;
+
+static struct world {
+    struct guest_stream streams[STREAMS_MAX];
+    size_t stream_count;
+    int successes;
+    int failures;
+    int drains;
+    enum attachment_end end;
+} world;
+
+/* The parts of the core that lead to a guest. */
+
+int64_t core_next_ordinal(struct core *owner)
+{
+    return ++owner->last_ordinal;
+}
+
+struct sandbox *sandbox_find(UNUSED struct core *owner, UNUSED const char *tenant,
+                             UNUSED const char *id, UNUSED struct error *failure)
+{
+    return &the_sandbox;
+}
+
+int sandbox_check_usable(UNUSED const struct sandbox *sandbox, UNUSED struct error *failure)
+{
+    return 0;
+}
+
+struct guest_stream *sandbox_open_stream(UNUSED struct sandbox *sandbox,
+                                         const struct message *request,
+                                         const struct guest_handler *handler, void *owner,
+                                         UNUSED struct error *failure)
+{
+    CHECK(world.stream_count < STREAMS_MAX);
+    world.streams[world.stream_count] = (struct guest_stream){request->type, handler, owner};
+    return &world.streams[world.stream_count++];
+}
+
+bool guest_stream_send(struct guest_stream *stream, UNUSED const struct message *message)
+{
+    return !stream->is_closed;
+}
+
+bool guest_stream_send_data(struct guest_stream *stream, UNUSED struct span bytes)
+{
+    return !stream->is_closed;
+}
+
+void guest_stream_pause(UNUSED struct guest_stream *stream)
+{
+}
+
+void guest_stream_resume(UNUSED struct guest_stream *stream)
+{
+}
+
+void guest_stream_set_timeout(UNUSED struct guest_stream *stream, UNUSED uint64_t timeout_ms)
+{
+}
+
+void guest_stream_close(struct guest_stream *stream)
+{
+    if (stream)
+        stream->is_closed = true;
+}
+
+static struct guest_stream *newest_stream(void)
+{
+    return &world.streams[world.stream_count - 1];
+}
+
+static void say(struct guest_stream *stream, struct message message)
+{
+    assert_false(stream->is_closed);
+    stream->handler->on_message(stream->owner, &message);
+}
+
+/* The last of them, and no earlier one, has to end the exchange. */
+static void say_all(const struct message messages[MESSAGES_MAX])
+{
+    for (size_t i = 0; i < MESSAGES_MAX && messages[i].type; i++)
+        say(newest_stream(), messages[i]);
+    assert_true(newest_stream()->is_closed);
+    world.stream_count--;
+}
+
+/* The owners. */
+
+static void on_done(UNUSED void *owner, const struct error *failure)
+{
+    ++*(failure ? &world.failures : &world.successes);
+}
+
+static void on_item_done(void *owner, UNUSED const struct input_item *item,
+                         const struct error *failure)
+{
+    on_done(owner, failure);
+}
+
+static void on_drain(UNUSED void *owner)
+{
+    world.drains++;
+}
+
+static void on_started(UNUSED void *owner, UNUSED uint32_t pid)
+{
+}
+
+static void on_output(UNUSED void *owner, UNUSED uint64_t sequence, UNUSED bool is_stderr,
+                      UNUSED struct span bytes)
+{
+}
+
+static void on_gap(UNUSED void *owner, UNUSED uint64_t after)
+{
+}
+
+static void on_end(UNUSED void *owner, const struct attachment_outcome *outcome)
+{
+    world.end = outcome->end;
+}
+
+static const struct query_handler query_handler = {.on_done = on_done};
+static const struct input_handler input_handler = {on_item_done, on_drain};
+
+static int set_up(UNUSED void **state)
+{
+    static char tenant[] = "tenant";
+    static char user[] = "user";
+
+    world = (struct world){0};
+    core = (struct core){.store = store_open(":memory:", &error)};
+    the_sandbox = (struct sandbox){{.id = "sbx_1", .tenant = tenant, .user = user}, &core};
+    sessions_init(&core);
+    return !core.store;
+}
+
+static int tear_down(UNUSED void **state)
+{
+    sessions_release(&core);
+    store_close(core.store);
+    return 0;
+}
+
+static int try_create(struct session_grant *grant)
+{
+    AUTO_JSON json_t *arguments = json_pack("[s]", "cat");
+    AUTO_JSON json_t *env = json_pack("{ss}", "SECRET", "value");
+    struct command command = {arguments, env, .open_stdin = true};
+
+    return session_create(&the_sandbox, SESSION_PROCESS, &command, NULL, grant, &error);
+}
+
+static struct session_grant create(void)
+{
+    struct session_grant grant;
+
+    assert_int_equal(try_create(&grant), 0);
+    return grant;
+}
+
+static struct attachment *attach(const struct session_grant *grant)
+{
+    static const struct attachment_handler handler = {on_started, on_output, on_gap, on_end};
+    struct session_record session;
+
+    assert_int_equal(session_authenticate(&core, grant->record.id, grant->token, &session, &error),
+                     0);
+    struct attachment *attachment =
+        attachment_open(&core, &(struct attachment_request){&session}, &handler, NULL, &error);
+    assert_non_null(attachment);
+    return attachment;
+}
+
+static bool exists(const struct session_grant *grant)
+{
+    struct session_record session;
+
+    return session_get(&the_sandbox, grant->record.id, &session, &error) == 0;
+}
+
+static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
+{
+    static const struct {
+        enum message_type request;
+        bool is_sound;
+        struct message replies[MESSAGES_MAX];
+    } cases[] = {
+        {MESSAGE_FILE_READ, true, {ENTRY, DATA(2), DATA(1), END}},
+        {MESSAGE_FILE_READ, false, {ENTRY, DATA(2), DATA(2)}},
+        {MESSAGE_FILE_READ, false, {ENTRY, DATA(0)}},
+        {MESSAGE_FILE_READ, false, {ENTRY, ENTRY}},
+        {MESSAGE_FILE_READ, false, {END}},
+        {MESSAGE_FILE_STAT, true, {ENTRY}},
+        {MESSAGE_FILE_STAT, false, {OK}},
+        {MESSAGE_FILE_WRITE, false, {OK}}, /* before it has all of the content */
+        {MESSAGE_PROCESSES, false, {ENTRY}},
+        {MESSAGE_GET_USAGE, false, {EXITED}},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct message request = {cases[i].request, .file.length = 3};
+
+        world = (struct world){0};
+        assert_non_null(query_start(&the_sandbox, &request, &query_handler, NULL, &error));
+        say_all(cases[i].replies);
+        assert_int_equal(world.successes, cases[i].is_sound);
+        assert_int_equal(world.failures, !cases[i].is_sound);
+    }
+}
+
+static void an_endless_listing_is_cut_off(UNUSED void **state)
+{
+    assert_non_null(query_start(&the_sandbox, &(struct message){MESSAGE_FILE_LIST}, &query_handler,
+                                NULL, &error));
+    for (int i = 0; i <= DIRECTORY_ENTRIES_MAX; i++)
+        say(newest_stream(), (struct message)ENTRY);
+    assert_int_equal(world.failures, 1);
+}
+
+static void output_must_come_in_order(UNUSED void **state)
+{
+    static const struct {
+        enum attachment_end end;
+        struct message replies[MESSAGES_MAX];
+    } cases[] = {
+        {ATTACHMENT_EXITED, {STARTED, GAP(5), OUTPUT(6), EXITED}},
+        {ATTACHMENT_BROKEN, {OUTPUT(1)}},
+        {ATTACHMENT_BROKEN, {EXITED}},
+        {ATTACHMENT_BROKEN, {STARTED, STARTED}},
+        {ATTACHMENT_BROKEN, {STARTED, OUTPUT(2)}},
+        {ATTACHMENT_BROKEN, {STARTED, OUTPUT(1), OUTPUT(1)}},
+        {ATTACHMENT_BROKEN, {STARTED, ENTRY}},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct session_grant grant = create();
+
+        world.end = ATTACHMENT_REVOKED;
+        attach(&grant);
+        say_all(cases[i].replies);
+        assert_int_equal(world.end, cases[i].end);
+    }
+}
+
+static void an_unanswered_start_is_repeated_only_while_that_is_safe(UNUSED void **state)
+{
+    struct session_grant grant = create();
+
+    attachment_close(attach(&grant));
+    attachment_close(attach(&grant));
+    assert_int_equal(newest_stream()->request, MESSAGE_SPAWN);
+    assert_int_equal(STORE_RUN(core.store, &error, "UPDATE sessions SET first_attached_at = 1"), 1);
+    attachment_close(attach(&grant));
+    assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
+}
+
+static void a_started_command_is_never_sent_again_and_loses_its_variables(UNUSED void **state)
+{
+    struct session_grant grant = create();
+    AUTO_COMMAND struct command command = {0};
+
+    struct attachment *first = attach(&grant);
+    say(newest_stream(), (struct message)STARTED);
+    attachment_close(first);
+    attach(&grant);
+    assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
+    assert_int_equal(store_get_command(core.store, "sbx_1", grant.record.id, &command, &error), 1);
+    assert_null(command.env);
+}
+
+static void expiry_spares_the_record_of_a_running_process(UNUSED void **state)
+{
+    struct session_grant unused = create();
+    struct session_grant running = create();
+
+    attach(&running);
+    say(newest_stream(), (struct message)STARTED);
+    assert_int_equal(STORE_RUN(core.store, &error, "UPDATE sessions SET expires_at = 1"), 2);
+    struct session_grant recent = create();
+    sessions_expire(&core);
+    assert_false(exists(&unused));
+    assert_true(exists(&running) && exists(&recent));
+    assert_int_equal(session_renew(&core, "tenant", running.record.id, &unused, &error), -1);
+    assert_true(error_has_reason(&error, "session_ended"));
+}
+
+static void only_an_ended_session_makes_room(UNUSED void **state)
+{
+    struct session_grant oldest = create();
+    struct session_grant revoked = create();
+    struct session_grant extra;
+
+    for (int i = 2; i < SESSIONS_PER_SANDBOX_MAX; i++)
+        create();
+    assert_int_equal(try_create(&extra), -1);
+    assert_int_equal(error.code, ERROR_BUSY);
+    assert_int_equal(session_revoke(&core, &revoked.record, &error), 0);
+    assert_int_equal(try_create(&extra), 0);
+    assert_true(exists(&oldest) && !exists(&revoked));
+}
+
+static void bytes_wait_for_a_resize_but_a_signal_not_for_bytes(UNUSED void **state)
+{
+    struct session_grant grant = create();
+    struct input *input = input_new(&core, &grant.record, &input_handler, NULL);
+
+    input_send(input, &(struct input_item){INPUT_RESIZE});
+    input_send(input, &(struct input_item){INPUT_BYTES, .bytes = span_of_text("x")});
+    input_send(input, &(struct input_item){INPUT_SIGNAL});
+    assert_int_equal(world.stream_count, 0);
+    input_start(input);
+    assert_int_equal(world.stream_count, 1);
+    say(&world.streams[0], (struct message)OK);
+    assert_int_equal(world.streams[1].request, MESSAGE_STDIN);
+    assert_int_equal(world.streams[2].request, MESSAGE_SIGNAL);
+    input_free(input);
+    assert_true(world.streams[1].is_closed && world.streams[2].is_closed);
+}
+
+static void input_is_acknowledged_whole_and_only_once(UNUSED void **state)
+{
+    static const uint8_t bytes[INPUT_BACKLOG_MAX];
+    struct input_item item = {INPUT_BYTES, .bytes = span_of(bytes, sizeof(bytes))};
+    struct session_grant grant = create();
+    struct input *input = input_new(&core, &grant.record, &input_handler, NULL);
+
+    input_start(input);
+    assert_false(input_send(input, &item));
+    for (size_t sent = 0; sent < sizeof(bytes); sent += MESSAGE_DATA_MAX) {
+        assert_int_equal(world.successes + world.drains, 0);
+        say(newest_stream(), (struct message)OK);
+    }
+    assert_int_equal(world.drains, 1);
+    say(newest_stream(), (struct message)OK);
+    assert_true(newest_stream()->is_closed);
+    assert_true(input_send(input, &item));
+    assert_int_equal(world.successes, 1);
+    assert_int_equal(world.failures, 1);
+    input_free(input);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_query_takes_only_the_answer_that_it_asked_for),
+        TEST(an_endless_listing_is_cut_off),
+        TEST(output_must_come_in_order),
+        TEST(an_unanswered_start_is_repeated_only_while_that_is_safe),
+        TEST(a_started_command_is_never_sent_again_and_loses_its_variables),
+        TEST(expiry_spares_the_record_of_a_running_process),
+        TEST(only_an_ended_session_makes_room),
+        TEST(bytes_wait_for_a_resize_but_a_signal_not_for_bytes),
+        TEST(input_is_acknowledged_whole_and_only_once),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
