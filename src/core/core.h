@@ -8,7 +8,10 @@
 
 #include "base/list.h"
 #include "base/shape.h"
+#include "core/platform.h"
 #include "store/store.h"
+
+struct core;
 
 /* The most that one tenant may hold at once. 0 is no limit. */
 struct quota {
@@ -29,15 +32,20 @@ struct core_config {
     /* How many times the host's memory and disk may be promised; clones share most of theirs. */
     double memory_overcommit;
     double disk_overcommit;
+    struct rate_limits rates;
     const struct pool_config *pools;
     size_t pool_count;
+    /* No sandbox outlives this server, or is taken over from an earlier one. */
+    bool ephemeral;
+    /* Called once: sandboxes can be created or, with an error, never will be. */
+    void (*on_ready)(struct core *core, const struct error *error);
 };
 
 struct core {
     uv_loop_t *loop;
     struct store *store;
     struct core_config config;
-    const struct platform *platform;
+    struct platform platform;
     struct launcher *launcher;
 
     struct list templates;
@@ -51,11 +59,23 @@ struct core {
     struct list attachments;
     struct list file_changes;
 
+    struct base *default_base;
     uv_timer_t refill_timer;
     uv_timer_t expiry_timer;
+    uv_prepare_t stop_check;
     bool ready;
     bool stopping;
 };
+
+void core_init(struct core *core, const struct core_config *config);
+/* Opens what VMs are made from, while the process can still read it. `platform.choice` is set. */
+int core_gather(struct core *core, const char *cache, struct error *error);
+/* Takes over the sandboxes of earlier servers. `launcher` is from launcher_connect. */
+int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *error);
+/* Finishes the operations under way, then leaves no handle on the loop. Sandboxes go on. */
+void core_stop(struct core *core);
+/* After the loop has ended. */
+void core_release(struct core *core);
 
 /* A number above every earlier one, to order a collection by creation. */
 int64_t core_next_ordinal(struct core *core);

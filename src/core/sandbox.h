@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/base.h"
 #include "core/guest.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
@@ -17,7 +18,9 @@ struct sandbox {
     struct list node;
     struct list operations; /* unfinished, in order; the first may be running */
     struct list streams;    /* waiting for it to run */
+    bool is_busy;           /* waiting for its base or its VM */
     struct base *base;
+    struct base_waiter base_waiter;
     struct vm *vm;
 };
 

@@ -33,3 +33,7 @@ enum {
  * No process has pid 0, so the base itself is free for the server.
  */
 #define JAIL_UID_BASE 0x70000000U
+
+/* A jail's uid owns no file. These modes are safe because no other user can reach the files. */
+#define JAIL_WRITABLE_MODE 0666
+#define JAIL_READABLE_MODE 0444

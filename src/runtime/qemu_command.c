@@ -104,28 +104,31 @@ static void add_kernel(const struct machine *machine, struct buffer *arguments)
 
 static void add_drive(const struct machine *machine, const char *options, struct buffer *arguments)
 {
-    /* By default a full host disk would silently pause the VM. */
+    /*
+     * By default a restore would evict the shared image from the host's page cache, and a full
+     * host disk would silently pause the VM.
+     */
     STRINGS_ADD(arguments, "-drive");
     strings_add(arguments,
-                "%s,if=none,format=raw,file.locking=off,werror=report,"
+                "%s,if=none,format=raw,file.locking=off,file.drop-cache=off,werror=report,"
                 "throttling.bps-total=%zu,throttling.iops-total=%u",
                 options, MIB(machine->rates.disk_mib), machine->rates.disk_operations);
 }
 
-/* Naming each slot fixes the order in which the guest finds the disks. */
+/* The guest finds the disks in this order. */
 static void add_devices(const struct machine *machine, struct buffer *arguments)
 {
     add_drive(machine, "id=image,readonly=on,file=" JAIL_IMAGE, arguments);
     add_drive(machine, "id=disk,discard=unmap,file=" JAIL_DISK, arguments);
     // clang-format off
     STRINGS_ADD(arguments,
-        "-device", "virtio-blk-device,bus=virtio-mmio-bus.0,drive=image",
-        "-device", "virtio-blk-device,bus=virtio-mmio-bus.1,drive=disk",
+        "-device", "virtio-blk-device,drive=image",
+        "-device", "virtio-blk-device,drive=disk",
         "-netdev", "tap,id=tap,script=no,downscript=no,ifname=" JAIL_TAP,
-        "-device", "virtio-net-device,bus=virtio-mmio-bus.2,netdev=tap,mac=" GUEST_MAC,
-        "-device", "virtio-rng-device,bus=virtio-mmio-bus.3",
-        "-device", "virtio-balloon-device,bus=virtio-mmio-bus.4,free-page-reporting=on",
-        "-device", "virtio-serial-device,bus=virtio-mmio-bus.5,max_ports=2",
+        "-device", "virtio-net-device,netdev=tap,mac=" GUEST_MAC,
+        "-device", "virtio-rng-device",
+        "-device", "virtio-balloon-device,free-page-reporting=on",
+        "-device", "virtio-serial-device,max_ports=2",
         "-chardev", "socket,id=channel,server=on,wait=off,path=" VMM_CHANNEL_SOCKET,
         "-device", "virtserialport,chardev=channel,name=airlock",
         "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",

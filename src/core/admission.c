@@ -1,0 +1,125 @@
+#include "core/admission.h"
+
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "core/sandbox.h"
+#include "core/tenant.h"
+
+/* However little has been promised, a host that is really this short takes no more. */
+#define AVAILABLE_MEMORY_MIN_MIB 256
+#define FREE_DISK_MIN_MIB 256
+#define MEMINFO_MAX KIB(16)
+
+/* `tenant` is NULL for all. A failed sandbox holds only its record. */
+static struct quota held_by(struct core *core, const char *tenant)
+{
+    struct quota held = {0};
+
+    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+        const struct sandbox_record *record = &sandbox->record;
+
+        if (tenant && !text_equal(record->tenant, tenant))
+            continue;
+        held.sandboxes++;
+        if (record->state != SANDBOX_FAILED) {
+            held.vcpu += record->shape.vcpu;
+            held.memory_mib += record->shape.memory_mib;
+            held.disk_mib += record->shape.disk_mib;
+        }
+    }
+    return held;
+}
+
+static int check_quota(const char *what, uint64_t held, uint64_t wanted, uint64_t limit,
+                       struct error *error)
+{
+    if (limit == 0 || held + wanted <= limit)
+        return 0;
+    error_set(error, ERROR_QUOTA,
+              "the tenant's quota of %s is %" PRIu64 "; it holds %" PRIu64 " and asks for %" PRIu64
+              " more",
+              what, limit, held, wanted);
+    error_add_detail(error, "quota", what);
+    return -1;
+}
+
+int admission_check_tenant(struct core *core, const char *tenant, struct shape shape,
+                           struct error *error)
+{
+    struct quota held = held_by(core, tenant);
+    struct quota quota;
+
+    if (tenant_quota(core, tenant, &quota, error) < 0 ||
+        check_quota("sandboxes", held.sandboxes, 1, quota.sandboxes, error) < 0 ||
+        check_quota("vcpu", held.vcpu, shape.vcpu, quota.vcpu, error) < 0 ||
+        check_quota("memory_mib", held.memory_mib, shape.memory_mib, quota.memory_mib, error) < 0)
+        return -1;
+    return check_quota("disk_mib", held.disk_mib, shape.disk_mib, quota.disk_mib, error);
+}
+
+struct resource {
+    const char *name;
+    const char *reason;
+    uint64_t total_mib;
+    uint64_t free_mib;
+    uint64_t free_min_mib;
+    double overcommit;
+};
+
+/* The numbers stay out of the message: they would tell a tenant about its neighbours. */
+static int check_resource(const struct resource *resource, uint64_t promised_mib,
+                          struct error *error)
+{
+    if (resource->free_mib < resource->free_min_mib)
+        error_set(error, ERROR_CAPACITY, "the host is short of %s", resource->name);
+    else if ((double)promised_mib > (double)resource->total_mib * resource->overcommit)
+        error_set(error, ERROR_CAPACITY, "the host has no %s left to promise to this sandbox",
+                  resource->name);
+    else
+        return 0;
+    error_add_detail(error, "reason", resource->reason);
+    return -1;
+}
+
+static uint64_t meminfo_mib(const char *meminfo, const char *name)
+{
+    const char *line = strstr(meminfo, name);
+
+    return line ? strtoull(line + strlen(name), NULL, 10) / 1024 : 0;
+}
+
+int admission_check_host(struct core *core, struct shape shape, uint64_t other_memory_mib,
+                         struct error *error)
+{
+    AUTO_BUFFER struct buffer meminfo = {0};
+    struct quota held = held_by(core, NULL);
+    struct statvfs filesystem;
+
+    if (file_read(AT_FDCWD, "/proc/meminfo", MEMINFO_MAX, &meminfo, error) < 0)
+        return -1;
+    if (statvfs(".", &filesystem) < 0)
+        return FAIL_ERRNO(error, "cannot measure the data directory");
+
+    const struct resource memory = {
+        .name = "memory",
+        .reason = "node_memory_capacity",
+        .total_mib = meminfo_mib(buffer_text(&meminfo), "MemTotal:"),
+        .free_mib = meminfo_mib(buffer_text(&meminfo), "MemAvailable:"),
+        .free_min_mib = AVAILABLE_MEMORY_MIN_MIB,
+        .overcommit = core->config.memory_overcommit,
+    };
+    const struct resource disk = {
+        .name = "disk space",
+        .reason = "node_disk_capacity",
+        .total_mib = filesystem.f_blocks * filesystem.f_frsize / MIB(1),
+        .free_mib = filesystem.f_bavail * filesystem.f_frsize / MIB(1),
+        .free_min_mib = FREE_DISK_MIN_MIB,
+        .overcommit = core->config.disk_overcommit,
+    };
+    if (check_resource(&memory, held.memory_mib + other_memory_mib + shape.memory_mib, error) < 0)
+        return -1;
+    return check_resource(&disk, held.disk_mib + shape.disk_mib, error);
+}

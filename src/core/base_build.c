@@ -1,0 +1,178 @@
+/* Builds a base: make its files, boot, warm the caches, save, stop the VM, seal. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/program.h"
+#include "core/manifest.h"
+#include "core/template.h"
+#include "core/vm.h"
+
+/* What this reads lands in the snapshot's page cache, which all clones share. */
+#define WARM_UP_SCRIPT "bash -lc 'ls; python3 -c \"import json, re\"' >/dev/null 2>&1"
+
+struct base_build {
+    struct base *base;
+    struct vm *vm; /* until it is asked to stop */
+    uv_work_t work;
+    struct error error; /* its code is 0 so far as all is well */
+    bool is_abandoned;
+    int64_t started_ms;
+};
+
+static int make_file(const struct base *base, const char *name, size_t size, struct error *error)
+{
+    AUTO_FREE char *path = xprintf("%s/%s", base->directory, name);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+
+    if (fd < 0 || fchmod(fd, JAIL_WRITABLE_MODE) < 0 || ftruncate(fd, (off_t)size) < 0)
+        return FAIL_ERRNO(error, "cannot create %s", path);
+    return 0;
+}
+
+/* Every clone copies what is written here, so it is kept small and in one place. */
+static int format_disk(const struct base *base, struct error *error)
+{
+    AUTO_FREE char *path = xprintf("%s/" BASE_DISK, base->directory);
+    AUTO_BUFFER struct buffer output = {0};
+
+    return PROGRAM_RUN(&output, error, "mke2fs", "-qF", "-t", "ext4", "-b", "4096", "-m", "0", "-O",
+                       "sparse_super2,^resize_inode", "-E",
+                       "lazy_itable_init,lazy_journal_init,packed_meta_blocks,num_backup_sb=0",
+                       path);
+}
+
+static void make_files(uv_work_t *work)
+{
+    struct base_build *build = work->data;
+    const struct base *base = build->base;
+    struct error *error = &build->error;
+
+    if (tree_remove(base->directory, error) == 0 &&
+        directory_make(base->directory, 0700, error) == 0 &&
+        make_file(base, BASE_MEMORY, MIB(base->shape.memory_mib), error) == 0 &&
+        make_file(base, BASE_STATE, 0, error) == 0 &&
+        make_file(base, BASE_DISK, MIB(base->shape.disk_mib), error) == 0)
+        format_disk(base, error);
+}
+
+static int seal(const struct base *base, struct error *error)
+{
+    static const char *const files[] = {BASE_MEMORY, BASE_STATE, BASE_DISK};
+
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        AUTO_FREE char *path = xprintf("%s/%s", base->directory, files[i]);
+        if (chmod(path, JAIL_READABLE_MODE) < 0)
+            return FAIL_ERRNO(error, "cannot protect %s", path);
+    }
+    if (directory_sync(base->directory, error) < 0)
+        return -1;
+    return manifest_write(base->directory, base->manifest, error);
+}
+
+static void seal_or_remove(uv_work_t *work)
+{
+    struct base_build *build = work->data;
+    struct error ignored;
+
+    if (build->error.code || seal(build->base, &build->error) < 0)
+        tree_remove(build->base->directory, &ignored);
+}
+
+static void on_finished(uv_work_t *work, UNUSED int status)
+{
+    AUTO_FREE struct base_build *build = work->data;
+    struct base *base = build->base;
+
+    if (build->error.code)
+        error_wrap(&build->error, "cannot boot the template '%s'", base->template->name);
+    else
+        log_info("saved the base %s after %.1f s", base->key,
+                 (double)(clock_monotonic_ms() - build->started_ms) / 1000);
+    base_on_built(base, build->error.code ? &build->error : NULL);
+}
+
+static void finish(struct base_build *build)
+{
+    uv_queue_work(build->base->core->loop, &build->work, seal_or_remove, on_finished);
+}
+
+static void on_stopped(struct vm *vm)
+{
+    finish(vm->owner);
+}
+
+static void stop(struct vm *vm)
+{
+    struct base_build *build = vm->owner;
+
+    vm_stop(TAKE(build->vm), on_stopped);
+}
+
+static void on_failure(struct vm *vm, const struct error *error)
+{
+    struct base_build *build = vm->owner;
+
+    build->error = *error;
+    stop(vm);
+}
+
+static void on_quiet(struct vm *vm)
+{
+    vm_request(vm, &(struct message){MESSAGE_SAVE}, stop);
+}
+
+static void on_warm(struct vm *vm)
+{
+    vm_request(vm, &(struct message){MESSAGE_QUIESCE}, on_quiet);
+}
+
+static void on_booted(struct vm *vm)
+{
+    vm_warm_up(vm, WARM_UP_SCRIPT, on_warm);
+}
+
+static void note_abandonment(struct base_build *build)
+{
+    error_set(&build->error, ERROR_UNAVAILABLE, "the server is stopping");
+}
+
+static void on_files_made(uv_work_t *work, UNUSED int status)
+{
+    struct base_build *build = work->data;
+    char id[ID_SIZE];
+
+    if (build->is_abandoned)
+        note_abandonment(build);
+    if (build->error.code) {
+        finish(build);
+        return;
+    }
+    id_generate(id, VM_ID_PREFIX);
+    build->vm = vm_start(build->base, id, VM_BOOT, build, on_failure, on_booted);
+}
+
+struct base_build *base_build_start(struct base *base)
+{
+    struct base_build *build = NEW(struct base_build);
+
+    log_info("booting the template '%s' once, with %u vCPU, %u MiB of memory and %u MiB of disk",
+             base->template->name, base->shape.vcpu, base->shape.memory_mib, base->shape.disk_mib);
+    build->base = base;
+    build->started_ms = clock_monotonic_ms();
+    build->work.data = build;
+    uv_queue_work(base->core->loop, &build->work, make_files, on_files_made);
+    return build;
+}
+
+void base_build_abandon(struct base_build *build)
+{
+    build->is_abandoned = true;
+    if (build->vm) {
+        note_abandonment(build);
+        stop(build->vm);
+    }
+}

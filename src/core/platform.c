@@ -1,0 +1,106 @@
+#include "core/platform.h"
+
+#include "base/crypto.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/program.h"
+#include "core/manifest.h"
+
+#define INITRAMFS_PART_MAX MIB(64)
+#define CPUINFO_MAX MIB(16)
+
+static int gather_vmm(struct platform *platform, struct error *error)
+{
+    const struct installation *installation = &platform->choice.installation;
+    const char *path;
+
+    if (bundle_add_program(&platform->vmm, JAIL_PROGRAM, installation->program, error) < 0)
+        return -1;
+    for (struct span rest = buffer_span(&installation->files); span_take_text(&rest, &path);) {
+        if (bundle_add(&platform->vmm, basename(path), path, error) < 0)
+            return -1;
+    }
+    bundle_seal(&platform->vmm, platform->choice.runtime->name);
+    return 0;
+}
+
+static int gather_keeper(struct platform *platform, struct error *error)
+{
+    AUTO_FREE char *path = program_sibling("airlock-keeper");
+
+    if (bundle_add_program(&platform->keeper, JAIL_PROGRAM, path, error) < 0)
+        return -1;
+    bundle_seal(&platform->keeper, "keeper");
+    return 0;
+}
+
+/* The kernel unpacks cpio archives that follow one another. */
+static int gather_boot(struct platform *platform, const char *cache, struct error *error)
+{
+    AUTO_FREE char *directory = xprintf("%s/" CACHE_KERNEL, cache);
+    AUTO_FREE char *kernel = xprintf("%s/" KERNEL_FILE, directory);
+    AUTO_FREE char *modules = xprintf("%s/modules.cpio", directory);
+    AUTO_FREE char *agent = program_sibling("airlock-agent.cpio");
+    AUTO_JSON json_t *manifest = manifest_read(directory, CACHE_FORMAT, error);
+    AUTO_BUFFER struct buffer initramfs = {0};
+
+    if (!manifest || bundle_add(&platform->boot, KERNEL_FILE, kernel, error) < 0 ||
+        file_read(AT_FDCWD, modules, INITRAMFS_PART_MAX, &initramfs, error) < 0 ||
+        file_read(AT_FDCWD, agent, INITRAMFS_PART_MAX, &initramfs, error) < 0 ||
+        bundle_add_bytes(&platform->boot, INITRAMFS_FILE, buffer_span(&initramfs), error) < 0)
+        return -1;
+    bundle_seal(&platform->boot, "boot");
+
+    const char *release = json_string_value(json_object_get(manifest, "release"));
+    platform->kernel_release = xstrdup(release ? release : "unknown");
+    return 0;
+}
+
+static struct span cpuinfo_value(const char *cpuinfo, const char *name)
+{
+    const char *line = strstr(cpuinfo, name);
+    const char *colon = line ? strstr(line, ": ") : NULL;
+    const char *value = colon ? colon + 2 : "";
+
+    return span_of(value, strcspn(value, "\n"));
+}
+
+/* A guest keeps using the features and the clock rate that it found at boot. */
+static int identify_cpu(struct platform *platform, struct error *error)
+{
+    AUTO_BUFFER struct buffer cpuinfo = {0};
+    char features[SHA256_HEX_SIZE];
+
+    if (file_read(AT_FDCWD, "/proc/cpuinfo", CPUINFO_MAX, &cpuinfo, error) < 0)
+        return -1;
+    sha256_hex(features, cpuinfo_value(buffer_text(&cpuinfo), "\nflags"));
+
+    struct span model = cpuinfo_value(buffer_text(&cpuinfo), "\nmodel name");
+    platform->cpu = xprintf("%.*s (%.16s)", (int)model.length, model.data, features);
+    return 0;
+}
+
+int platform_gather(struct platform *platform, const char *cache, struct error *error)
+{
+    if (gather_vmm(platform, error) < 0 || gather_keeper(platform, error) < 0 ||
+        gather_boot(platform, cache, error) < 0)
+        return -1;
+    return identify_cpu(platform, error);
+}
+
+int platform_pin(struct platform *platform, struct error *error)
+{
+    if (bundle_pin(&platform->vmm, error) < 0 || bundle_pin(&platform->keeper, error) < 0)
+        return -1;
+    return bundle_pin(&platform->boot, error);
+}
+
+void platform_release(struct platform *platform)
+{
+    installation_release(&platform->choice.installation);
+    free(TAKE(platform->cpu));
+    free(TAKE(platform->kernel_release));
+    bundle_release(&platform->vmm);
+    bundle_release(&platform->keeper);
+    bundle_release(&platform->boot);
+}

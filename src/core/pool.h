@@ -1,0 +1,14 @@
+/*
+ * Warm pools: VMs that are restored, identified and paused ahead of demand. A VM leaves its pool
+ * for one sandbox and never returns. Pools fill one VM at a time, at low priority.
+ */
+#pragma once
+
+#include "core/vm.h"
+
+int pools_start(struct core *core, struct error *error);
+void pools_stop(struct core *core);
+
+/* The paused VM that pool_claim would take next, or NULL. Its id becomes the sandbox's. */
+struct vm *pool_peek(struct core *core, const struct base *base);
+void pool_claim(struct vm *vm, void *owner, vm_failure *on_owner_failure);

@@ -1,0 +1,319 @@
+#include "core/vm.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/string_list.h"
+#include "base/text.h"
+#include "core/template.h"
+
+#define LOG_READ_MAX KIB(8)
+#define MACHINE_ID_BYTES 16
+/* The random end of the id. */
+#define HOSTNAME_DIGITS 12
+/* Above the keeper's own deadlines, which give the better message. */
+#define STEP_TIMEOUT_MS 360000
+
+static void close_streams(struct vm *vm)
+{
+    guest_stream_close(TAKE(vm->watch));
+    guest_stream_close(TAKE(vm->request));
+}
+
+static void fail(struct vm *vm, const struct error *error)
+{
+    close_streams(vm);
+    vm->on_failure(vm, error);
+}
+
+static void take_next_step(struct vm *vm)
+{
+    vm_step *next = TAKE(vm->next);
+
+    if (next)
+        next(vm);
+}
+
+/* A keeper that ends leaves the cause in its log, and after that the VMM's last output. */
+static void fail_with_cause(struct vm *vm, const struct error *symptom)
+{
+    AUTO_FREE char *path = xprintf("%s/" VM_LOG, vm->directory);
+    AUTO_CLOSE int log = open(path, O_RDONLY | O_CLOEXEC);
+    char text[LOG_READ_MAX] = {0};
+    struct error cause = *symptom;
+
+    if (log >= 0 && read(log, text, sizeof(text) - 1) > 0) {
+        char *rest = text;
+        error_set(&cause, ERROR_UNAVAILABLE, "%s", strsep(&rest, "\n"));
+        text_make_printable(cause.message);
+        for (const char *line; (line = strsep(&rest, "\r\n"));) {
+            if (line[0])
+                log_info("%s said: %s", vm->id, line);
+        }
+    }
+    fail(vm, &cause);
+}
+
+static void fail_on_surprise(struct vm *vm, const struct message *message)
+{
+    struct error error;
+
+    error_set(&error, ERROR_UNAVAILABLE, "the VM sent message %d out of turn", message->type);
+    fail(vm, &error);
+}
+
+static struct guest_stream *open_stream(struct vm *vm, const struct message *request,
+                                        const struct guest_handler *handler, uint64_t timeout_ms)
+{
+    struct list waiting;
+
+    list_init(&waiting);
+    struct guest_stream *stream = guest_stream_new(vm->core->loop, &waiting, request, handler, vm);
+    guest_stream_set_timeout(stream, timeout_ms);
+    guest_streams_connect(&waiting, vm->socket_path);
+    return stream;
+}
+
+static void on_watch_message(void *owner, const struct message *message)
+{
+    struct vm *vm = owner;
+
+    if (message->type != MESSAGE_READY) {
+        fail_on_surprise(vm, message);
+        return;
+    }
+    guest_stream_set_timeout(vm->watch, 0);
+    if (!vm->request)
+        take_next_step(vm);
+}
+
+static void on_watch_failure(void *owner, UNUSED const struct error *error)
+{
+    struct vm *vm = owner;
+    struct error symptom;
+
+    vm->watch = NULL;
+    error_set(&symptom, ERROR_UNAVAILABLE, "the VM was killed, or the host has restarted");
+    fail_with_cause(vm, &symptom);
+}
+
+static void watch(struct vm *vm)
+{
+    static const struct guest_handler handler = {on_watch_message, .on_failure = on_watch_failure};
+
+    vm->watch = open_stream(vm, &(struct message){MESSAGE_WATCH}, &handler, STEP_TIMEOUT_MS);
+}
+
+static struct vm *vm_new(struct core *core, const char *id, void *owner, vm_failure *on_failure)
+{
+    struct vm *vm = NEW(struct vm);
+
+    vm->owner = owner;
+    vm->on_failure = on_failure;
+    vm->core = core;
+    text_copy(vm->id, sizeof(vm->id), id);
+    vm->directory = xprintf(VMS_DIRECTORY "/%s", id);
+    vm->socket_path = xprintf("%s/keeper.sock", vm->directory);
+    vm->work.data = vm;
+    list_append(&core->vms, &vm->node);
+    return vm;
+}
+
+void vm_detach(struct vm *vm)
+{
+    close_streams(vm);
+    list_remove(&vm->node);
+    base_release(vm->base);
+    free(vm->directory);
+    free(vm->socket_path);
+    free(vm);
+}
+
+static void remove_directory(uv_work_t *work)
+{
+    struct vm *vm = work->data;
+
+    vm->work_error.code = 0;
+    tree_remove(vm->directory, &vm->work_error);
+}
+
+static void on_directory_removed(uv_work_t *work, UNUSED int status)
+{
+    struct vm *vm = work->data;
+
+    if (vm->work_error.code)
+        log_error("%s", vm->work_error.message);
+    take_next_step(vm);
+    vm_detach(vm);
+}
+
+static void on_jail_stopped(void *context, const struct error *error)
+{
+    struct vm *vm = context;
+
+    if (error)
+        log_error("cannot stop %s: %s", vm->id, error->message);
+    uv_queue_work(vm->core->loop, &vm->work, remove_directory, on_directory_removed);
+}
+
+static void stop_jail(struct vm *vm)
+{
+    launcher_call(vm->core->launcher, (struct launch_message){LAUNCH_STOP, .id = vm->id}, NULL, 0,
+                  on_jail_stopped, vm);
+}
+
+void vm_stop(struct vm *vm, vm_step *next)
+{
+    CHECK(!vm->is_stopping);
+    close_streams(vm);
+    vm->is_stopping = true;
+    vm->next = next;
+    if (!vm->is_preparing)
+        stop_jail(vm);
+}
+
+static void on_launched(void *context, const struct error *error)
+{
+    struct vm *vm = context;
+
+    if (vm->is_stopping)
+        return;
+    if (error)
+        fail(vm, error);
+    else
+        watch(vm);
+}
+
+static void prepare(uv_work_t *work)
+{
+    struct vm *vm = work->data;
+
+    vm_prepare_directory(vm, &vm->work_error);
+}
+
+static void on_prepared(uv_work_t *work, UNUSED int status)
+{
+    struct vm *vm = work->data;
+
+    vm->is_preparing = false;
+    if (vm->is_stopping)
+        stop_jail(vm);
+    else if (vm->work_error.code || vm_launch(vm, on_launched, &vm->work_error) < 0)
+        fail(vm, &vm->work_error);
+}
+
+struct vm *vm_start(struct base *base, const char *id, enum vm_start start, void *owner,
+                    vm_failure *on_failure, vm_step *next)
+{
+    struct vm *vm = vm_new(base->core, id, owner, on_failure);
+
+    vm->base = base_hold(base);
+    vm->start = start;
+    vm->next = next;
+    vm->is_preparing = true;
+    uv_queue_work(vm->core->loop, &vm->work, prepare, on_prepared);
+    return vm;
+}
+
+struct vm *vm_adopt(struct core *core, const char *id, void *owner, vm_failure *on_failure)
+{
+    struct vm *vm = vm_new(core, id, owner, on_failure);
+
+    if (on_failure)
+        watch(vm);
+    return vm;
+}
+
+static void on_reply(void *owner, const struct message *message)
+{
+    struct vm *vm = owner;
+
+    if (message->type == MESSAGE_STARTED || message->type == MESSAGE_OUTPUT)
+        return;
+    if (message->type != MESSAGE_OK && message->type != MESSAGE_EXITED) {
+        fail_on_surprise(vm, message);
+        return;
+    }
+    guest_stream_close(TAKE(vm->request));
+    take_next_step(vm);
+}
+
+static void on_request_failure(void *owner, const struct error *error)
+{
+    struct vm *vm = owner;
+
+    vm->request = NULL;
+    fail_with_cause(vm, error);
+}
+
+void vm_request(struct vm *vm, const struct message *request, vm_step *next)
+{
+    static const struct guest_handler handler = {on_reply, .on_failure = on_request_failure};
+    bool is_slow = request->type == MESSAGE_SAVE;
+
+    CHECK(!vm->request && !vm->is_stopping);
+    vm->next = next;
+    vm->request =
+        open_stream(vm, request, &handler, is_slow ? STEP_TIMEOUT_MS : GUEST_REPLY_TIMEOUT_MS);
+}
+
+void vm_set_clock(struct vm *vm, vm_step *next)
+{
+    vm_request(vm, &(struct message){MESSAGE_SET_CLOCK, .set_clock = {clock_wall_ns()}}, next);
+}
+
+void vm_identify(struct vm *vm, vm_step *next)
+{
+    AUTO_FREE char *hostname = xprintf("sbx-%s", vm->id + strlen(vm->id) - HOSTNAME_DIGITS);
+    char machine_id[2 * MACHINE_ID_BYTES + 1];
+    uint8_t random[MACHINE_ID_BYTES];
+    uint8_t seed[GUEST_SEED_SIZE];
+
+    random_fill(random, sizeof(random));
+    text_hex(machine_id, span_of(random, sizeof(random)));
+    random_fill(seed, sizeof(seed));
+    vm_request(vm,
+               &(struct message){
+                   MESSAGE_IDENTIFY,
+                   .identify = {clock_wall_ns(), hostname, machine_id, span_of(seed, sizeof(seed))},
+               },
+               next);
+}
+
+void vm_warm_up(struct vm *vm, const char *script, vm_step *next)
+{
+    const struct template *template = vm->base->template;
+    AUTO_BUFFER struct buffer strings = {0};
+    char id[ID_SIZE];
+    const char *name;
+    json_t *value;
+
+    STRINGS_ADD(&strings, "sh", "-c", script);
+    json_object_foreach (template->env, name, value)
+        strings_add(&strings, "%s=%s", name, json_string_value(value));
+    id_generate(id, "warm_");
+    vm_request(vm,
+               &(struct message){
+                   MESSAGE_SPAWN,
+                   .spawn = {id, template->user, .cwd = "/", .argument_count = 3},
+               },
+               next);
+    guest_stream_send_data(vm->request, buffer_span(&strings));
+    guest_stream_send(vm->request, &(struct message){MESSAGE_END});
+}
+
+void vm_promote(struct vm *vm)
+{
+    launcher_call(vm->core->launcher, (struct launch_message){LAUNCH_PROMOTE, .id = vm->id}, NULL,
+                  0, NULL, NULL);
+}
+
+void vm_set_cpu_quota(struct vm *vm, uint32_t vcpu)
+{
+    launcher_call(vm->core->launcher,
+                  (struct launch_message){LAUNCH_SET_CPU, .id = vm->id, .set_cpu = {vcpu}}, NULL, 0,
+                  NULL, NULL);
+}
