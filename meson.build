@@ -66,6 +66,7 @@ subdir('src/api/native')
 subdir('src/cli')
 
 # The programs lie side by side, which is how they find each other.
+executable('airlock', cli_sources, dependencies: [core, libcurl, native_api, threads])
 executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
 executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
 shared_module(

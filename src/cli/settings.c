@@ -1,0 +1,189 @@
+#include "cli/settings.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "core/template.h"
+
+#define DEFAULT_POOL_SIZE 2
+#define OVERCOMMIT_MAX 1000.0
+#define HELP_COLUMN 26
+
+typedef int setting_reader(void *field, char *value, struct error *error);
+
+static int read_text(void *field, char *value, struct error *error)
+{
+    *(const char **)field = value;
+    return value[0] ? 0 : FAIL(error, ERROR_INVALID, "the value is empty");
+}
+
+static int read_flag(void *field, UNUSED char *value, UNUSED struct error *error)
+{
+    *(bool *)field = true;
+    return 0;
+}
+
+static int read_number(const char *text, uint32_t least, uint32_t most, uint32_t *number,
+                       struct error *error)
+{
+    uint64_t value;
+
+    if (!text_parse_number(span_of_text(text), most, &value) || value < least)
+        return FAIL(error, ERROR_INVALID, "'%s' is not a whole number from %u to %u", text, least,
+                    most);
+    *number = (uint32_t)value;
+    return 0;
+}
+
+static int read_rate(void *field, char *value, struct error *error)
+{
+    return read_number(value, 0, 10000000, field, error);
+}
+
+static int read_quota(void *field, char *value, struct error *error)
+{
+    uint32_t number;
+
+    if (read_number(value, 0, UINT32_MAX, &number, error) < 0)
+        return -1;
+    *(uint64_t *)field = number;
+    return 0;
+}
+
+static int read_ratio(void *field, char *value, struct error *error)
+{
+    char *end;
+    double ratio = strtod(value, &end);
+
+    if (*end || !(ratio > 0 && ratio <= OVERCOMMIT_MAX))
+        return FAIL(error, ERROR_INVALID, "'%s' is not a number above 0 and up to %g", value,
+                    OVERCOMMIT_MAX);
+    *(double *)field = ratio;
+    return 0;
+}
+
+static int read_shape_part(struct shape *shape, const char *part, struct error *error)
+{
+    const char *vcpu = text_after(part, "vcpu=");
+    const char *memory = text_after(part, "memory=");
+    const char *disk = text_after(part, "disk=");
+
+    if (vcpu)
+        return read_number(vcpu, SHAPE_MIN.vcpu, SHAPE_MAX.vcpu, &shape->vcpu, error);
+    if (memory)
+        return read_number(memory, SHAPE_MIN.memory_mib, SHAPE_MAX.memory_mib, &shape->memory_mib,
+                           error);
+    if (disk)
+        return read_number(disk, SHAPE_MIN.disk_mib, SHAPE_MAX.disk_mib, &shape->disk_mib, error);
+    return FAIL(error, ERROR_INVALID, "'%s' is none of vcpu=N, memory=MIB and disk=MIB", part);
+}
+
+static int read_pool(void *field, char *value, struct error *error)
+{
+    struct settings *settings = CONTAINER_OF(field, struct settings, pools);
+    struct pool_config pool = {.template_name = strsep(&value, "=")};
+
+    if (!value || !template_reference_is_valid(pool.template_name))
+        return FAIL(error, ERROR_INVALID, "expected TEMPLATE=N, as in base=4");
+    if (settings->core.pool_count == POOLS_MAX)
+        return FAIL(error, ERROR_INVALID, "there can be at most %d pools", POOLS_MAX);
+    if (read_number(strsep(&value, ","), 0, POOL_SIZE_MAX, &pool.size, error) < 0)
+        return -1;
+    while (value) {
+        if (read_shape_part(&pool.shape, strsep(&value, ","), error) < 0)
+            return -1;
+    }
+    settings->pools[settings->core.pool_count++] = pool;
+    return 0;
+}
+
+#define FIELD(member) offsetof(struct settings, member)
+
+static const struct setting {
+    const char *name;
+    const char *operand; /* NULL if it takes none */
+    setting_reader *read;
+    size_t field;
+    const char *help; /* NULL if it is not for users */
+} table[] = {
+    {"listen", "HOST:PORT", read_text, FIELD(listen), "where to listen (127.0.0.1:8080)"},
+    {"tls-cert", "FILE", read_text, FIELD(certificate), "serve TLS with this PEM chain"},
+    {"tls-key", "FILE", read_text, FIELD(key), "and this PEM key"},
+    {"data-dir", "DIR", read_text, FIELD(data_directory),
+     "database, keys and VMs ($AIRLOCK_DATA_DIR)"},
+    {"runtime", "NAME", read_text, FIELD(runtime), "auto, firecracker or qemu (auto)"},
+    {"pool", "TEMPLATE=N", read_pool, FIELD(pools),
+     "keep N VMs warm (base=2); add ,vcpu=N ,memory=MIB or ,disk=MIB for another shape"},
+    {"memory-overcommit", "X", read_ratio, FIELD(core.memory_overcommit),
+     "promise up to X times the host's memory (2)"},
+    {"disk-overcommit", "X", read_ratio, FIELD(core.disk_overcommit),
+     "promise up to X times the data directory's file system (10)"},
+    {"quota-sandboxes", "N", read_quota, FIELD(core.default_quota.sandboxes),
+     "a tenant's default limit on sandboxes (0, none)"},
+    {"quota-vcpu", "N", read_quota, FIELD(core.default_quota.vcpu), "on their vCPUs together"},
+    {"quota-memory-mib", "N", read_quota, FIELD(core.default_quota.memory_mib), "on their memory"},
+    {"quota-disk-mib", "N", read_quota, FIELD(core.default_quota.disk_mib), "on their disks"},
+    {"disk-rate", "MIB", read_rate, FIELD(core.rates.disk_mib),
+     "per disk and second (1024; 0 is no limit)"},
+    {"disk-iops", "N", read_rate, FIELD(core.rates.disk_operations),
+     "requests per disk and second (50000)"},
+    {"network-rate", "MIB", read_rate, FIELD(core.rates.network_mib),
+     "per sandbox, direction and second, on Firecracker (256)"},
+    {"help", NULL, read_flag, FIELD(wants_help), "show this"},
+    {"embedded", NULL, read_flag, FIELD(core.ephemeral), NULL},
+};
+
+static void set_defaults(struct settings *settings)
+{
+    *settings = (struct settings){
+        .listen = "127.0.0.1:8080",
+        .runtime = "auto",
+        .core = {.memory_overcommit = 2,
+                 .disk_overcommit = 10,
+                 .rates = RATE_LIMITS_DEFAULT,
+                 .pools = settings->pools,
+                 .pool_count = 1},
+        .pools = {{TEMPLATE_BASE, .size = DEFAULT_POOL_SIZE}},
+    };
+}
+
+int settings_parse(struct settings *settings, int argc, char **argv, struct error *error)
+{
+    struct option options[ARRAY_SIZE(table) + 1] = {0};
+    int index = 0;
+
+    set_defaults(settings);
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+        options[i] =
+            (struct option){table[i].name, table[i].operand != NULL, .val = 0x100 + (int)i};
+
+    optind = 0;
+    for (int found; (found = getopt_long(argc, argv, "+:h", options, &index)) != -1;) {
+        if (found == ':')
+            return FAIL(error, ERROR_INVALID, "%s needs a value", argv[optind - 1]);
+        if (found == '?')
+            return FAIL(error, ERROR_INVALID, "there is no option %s", argv[optind - 1]);
+        if (found == 'h')
+            settings->wants_help = true;
+        else if (table[index].read((char *)settings + table[index].field, optarg, error) < 0)
+            return FAIL_WRAP(error, "--%s", table[index].name);
+    }
+    if (optind < argc)
+        return FAIL(error, ERROR_INVALID, "'%s' is not an option", argv[optind]);
+    if (!settings->certificate != !settings->key)
+        return FAIL(error, ERROR_INVALID, "--tls-cert and --tls-key go together");
+    return 0;
+}
+
+void settings_describe(FILE *to)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+        char usage[HELP_COLUMN];
+
+        text_format(usage, sizeof(usage), "--%s %s", table[i].name,
+                    table[i].operand ? table[i].operand : "");
+        if (table[i].help)
+            fprintf(to, "  %-*s%s\n", HELP_COLUMN, usage, table[i].help);
+    }
+}
