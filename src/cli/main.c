@@ -1,15 +1,184 @@
-/* The `airlock` program. */
-#include <stdio.h>
+/* The `airlock` program: finds the command that was asked for, and runs it. */
+#include <fcntl.h>
+#include <unistd.h>
 
+#include "base/memory.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "cli/local.h"
+#include "cli/print.h"
+
+#define EXIT_USAGE 2
+/* For commands that otherwise exit with the status of the guest's program. */
+#define EXIT_OWN_FAILURE 125
+
+#define RUNS_A_PROCESS (TAKES_ENV | TAKES_USER | TAKES_PROCESS)
+#define LISTS (TAKES_JSON | TAKES_QUIET)
+
+static const struct command {
+    const char *name; /* one word or two */
+    const char *operands;
+    const char *summary;
+    client_command *run;
+    struct syntax syntax;
+    /* In place of `run`, for a command that reads its own arguments. */
+    int (*run_alone)(int argc, char **argv);
+} commands[] = {
+    {"run",
+     " [--] COMMAND [ARGUMENT]...",
+     "Run a command in a new sandbox, then delete it",
+     command_run,
+     {TAKES_SANDBOX | TAKES_NAME | TAKES_COPY | RUNS_A_PROCESS | TAKES_STREAMS, 0, 0, true}},
+    {"create",
+     "",
+     "Create a sandbox and print its ID",
+     command_create,
+     {TAKES_SANDBOX | TAKES_NAME | TAKES_ENV | TAKES_JSON}},
+    {"ls", "", "List sandboxes", command_ls, {LISTS}},
+    {"exec",
+     " SANDBOX [--] COMMAND [ARGUMENT]...",
+     "Run a command in a sandbox",
+     command_exec,
+     {RUNS_A_PROCESS | TAKES_STREAMS, 1, 1, true}},
+    {"shell", " SANDBOX", "Open a shell in a sandbox", command_shell, {RUNS_A_PROCESS, 1, 1}},
+    {"cp",
+     " SOURCE DESTINATION",
+     "Copy a file or a tree to or from SANDBOX:PATH",
+     command_cp,
+     {TAKES_USER, 2, 2}},
+    {"rm", " SANDBOX...", "Delete sandboxes", command_rm, {TAKES_JSON, 1, SIZE_MAX}},
+    {"template ls", "", "List templates", command_template_ls, {LISTS}},
+    {"key create",
+     "",
+     "Create an API key and print it, this once",
+     command_key_create,
+     {TAKES_KEY | TAKES_NAME | TAKES_JSON}},
+    {"key ls", "", "List API keys", command_key_ls, {LISTS}},
+    {"key rm", " KEY_ID...", "Revoke API keys", command_key_rm, {TAKES_JSON, 1, SIZE_MAX}},
+    {"serve", .summary = "Run the server", .run_alone = command_serve},
+    {"doctor", .summary = "Say what this host can do, and how to fix what it cannot",
+     .run_alone = command_doctor},
+};
+
+/* Lists the commands whose name starts with `prefix`, and returns whether there are any. */
+static bool list_commands(FILE *to, const char *prefix)
+{
+    bool has_listed = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (!text_after(commands[i].name, prefix))
+            continue;
+        if (!has_listed)
+            fprintf(to, "usage: airlock %sCOMMAND [OPTION]... [ARGUMENT]...\n\n", prefix);
+        fprintf(to, "  %-12s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
+        has_listed = true;
+    }
+    return has_listed;
+}
+
+static void show_overview(FILE *to)
+{
+    fprintf(to, "Airlock runs untrusted commands in microVMs.\n\n");
+    list_commands(to, "");
+    fprintf(to, "\nEvery command takes --help. `airlock --version` prints the version.\n\n"
+                "  AIRLOCK_URL       the server to use (default: the one on this data directory)\n"
+                "  AIRLOCK_API_KEY   its key\n"
+                "  AIRLOCK_CA_FILE   the certificates to trust for it, in place of the system's\n"
+                "  AIRLOCK_DATA_DIR  the data directory\n");
+}
+
+static bool is_help(const char *word)
+{
+    return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
+}
+
+/* How many of the words spell the command's name, or 0. */
+static int count_name(const struct command *command, char **words)
+{
+    const char *rest = text_after(command->name, words[0]);
+
+    if (rest && *rest == ' ')
+        return words[1] && text_equal(rest + 1, words[1]) ? 2 : 0;
+    return rest && *rest == '\0';
+}
+
+static int run_client_command(const struct command *command, int argc, char **argv)
+{
+    bool relays_status = command->syntax.options & TAKES_PROCESS;
+    struct arguments arguments;
+    struct client client = {0};
+    struct error error;
+    int status = EXIT_SUCCESS;
+
+    if (arguments_parse(&arguments, &command->syntax, argc, argv, &error) < 0) {
+        print_complaint("%s; see `airlock %s --help`", error.message, command->name);
+        status = relays_status ? EXIT_OWN_FAILURE : EXIT_USAGE;
+    } else if (arguments.wants_help) {
+        printf("usage: airlock %s [OPTION]...%s\n\n%s.\n\n", command->name, command->operands,
+               command->summary);
+        arguments_describe(&command->syntax, stdout);
+    } else {
+        status = command->run(&client, &arguments, &error);
+    }
+    if (status < 0 && interrupt_last() != 0) {
+        status = EXIT_BY_SIGNAL(interrupt_last());
+    } else if (status < 0) {
+        print_complaint("%s", error.message);
+        status = relays_status ? EXIT_OWN_FAILURE : EXIT_FAILURE;
+    }
+    client_close(&client);
+    arguments_release(&arguments);
+    return status;
+}
+
+static int dispatch(int count, char **words)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        const struct command *command = &commands[i];
+        int length = count_name(command, words);
+
+        if (length > 0 && command->run_alone)
+            return command->run_alone(count, words);
+        if (length > 0)
+            return run_client_command(command, count - length + 1, words + length - 1);
+    }
+    if (is_help(words[0])) {
+        show_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_equal(words[0], "--version")) {
+        printf("airlock %s\n", AIRLOCK_VERSION);
+        return EXIT_SUCCESS;
+    }
+    AUTO_FREE char *group = xprintf("%s ", words[0]);
+    bool wants_help = words[1] && is_help(words[1]);
+    if (list_commands(wants_help ? stdout : stderr, group))
+        return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
+    print_complaint("there is no command \"%s\"; see `airlock --help`", words[0]);
+    return EXIT_USAGE;
+}
+
+/* Otherwise a socket or a database could take the number of a closed stream, and get its output. */
+static void occupy_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            CHECK(open("/dev/null", O_RDWR) == fd);
+    }
+}
 
 int main(int argc, char **argv)
 {
-    if (argc > 1 && text_equal(argv[1], "serve"))
-        return command_serve(argc - 1, argv + 1);
-    if (argc > 1 && text_equal(argv[1], "doctor"))
-        return command_doctor(argc - 1, argv + 1);
-    fputs("usage: airlock serve|doctor [OPTION]...\n", stderr);
-    return 2;
+    occupy_standard_streams();
+    if (argc < 2) {
+        show_overview(stderr);
+        return EXIT_USAGE;
+    }
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        print_complaint("cannot write to standard output");
+        return EXIT_FAILURE;
+    }
+    return status;
 }

@@ -1,0 +1,276 @@
+#include "cli/arguments.h"
+
+#include <getopt.h>
+#include <strings.h>
+
+#include "base/buffer.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+/* What getopt returns for an operand when its option string starts with '-'. */
+#define OPERAND 1
+
+/* An option that has a short form is known by its letter. */
+enum {
+    OPTION_TEMPLATE = 256,
+    OPTION_VCPU,
+    OPTION_MEMORY,
+    OPTION_DISK,
+    OPTION_NAME,
+    OPTION_COPY,
+    OPTION_TIMEOUT,
+    OPTION_TENANT,
+    OPTION_ADMIN,
+    OPTION_JSON,
+};
+
+static const struct known_option {
+    int id;
+    unsigned group;
+    const char *name;
+    const char *value;
+    const char *help;
+} known_options[] = {
+    {OPTION_TEMPLATE, TAKES_SANDBOX, "template", "NAME", "what to start from (default: base)"},
+    {OPTION_VCPU, TAKES_SANDBOX, "vcpu", "COUNT", "virtual processors"},
+    {OPTION_MEMORY, TAKES_SANDBOX, "memory", "SIZE", "memory, as in 512m or 2g"},
+    {OPTION_DISK, TAKES_SANDBOX, "disk", "SIZE", "disk space, as in 20g"},
+    {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
+    {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
+    {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
+    {'u', TAKES_USER, "user", "USER", "act as this user of the guest (default: user)"},
+    {'w', TAKES_PROCESS, "workdir", "DIR", "run in this directory of the guest"},
+    {OPTION_TIMEOUT, TAKES_PROCESS, "timeout", "TIME", "kill it after 30s, 5m, 2h...; exit 124"},
+    {'i', TAKES_STREAMS, "interactive", NULL, "pass standard input on"},
+    {'t', TAKES_STREAMS, "tty", NULL, "give the command a terminal"},
+    {OPTION_TENANT, TAKES_KEY, "tenant", "NAME", "the tenant that the key acts for (required)"},
+    {OPTION_ADMIN, TAKES_KEY, "admin", NULL, "let the key manage keys and tenants"},
+    {'q', TAKES_QUIET, "quiet", NULL, "print only the first column, without a heading"},
+    {OPTION_JSON, TAKES_JSON, "json", NULL, "print JSON"},
+    {'h', 0, "help", NULL, "show this help"},
+};
+
+static bool applies(const struct known_option *option, const struct syntax *syntax)
+{
+    return option->group == 0 || (option->group & syntax->options);
+}
+
+static bool has_letter(const struct known_option *option)
+{
+    return option->id < OPTION_TEMPLATE;
+}
+
+void arguments_describe(const struct syntax *syntax, FILE *to)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(known_options); i++) {
+        const struct known_option *option = &known_options[i];
+        char letter[] = {'-', (char)option->id, ',', '\0'};
+        AUTO_FREE char *form = xprintf("--%s %s", option->name, option->value ? option->value : "");
+
+        if (applies(option, syntax))
+            fprintf(to, "  %3s %-19s %s\n", has_letter(option) ? letter : "", form, option->help);
+    }
+}
+
+static int set_resource(struct arguments *arguments, const char *field, uint64_t amount)
+{
+    return json_object_set_new(arguments->resources, field, json_integer((json_int_t)amount));
+}
+
+static int set_vcpu(struct arguments *arguments, const char *text, struct error *error)
+{
+    uint64_t count;
+
+    if (!text_parse_number(span_of_text(text), INT32_MAX, &count))
+        return FAIL(error, ERROR_INVALID, "--vcpu wants a whole number, not \"%s\"", text);
+    return set_resource(arguments, "vcpu", count);
+}
+
+static int set_size(struct arguments *arguments, const char *field, const char *text,
+                    struct error *error)
+{
+    static const struct {
+        const char *name;
+        double mib;
+    } units[] = {{"", 1},     {"m", 1},     {"mb", 1},    {"mib", 1},
+                 {"g", 1024}, {"gb", 1024}, {"gib", 1024}};
+    char *unit;
+    double number = strtod(text, &unit);
+    bool is_decimal = unit == text + strspn(text, DIGITS ".");
+
+    for (size_t i = 0; is_decimal && i < ARRAY_SIZE(units); i++) {
+        double mib = number * units[i].mib;
+
+        if (strcasecmp(unit, units[i].name) == 0 && mib >= 1 && mib <= INT32_MAX)
+            return set_resource(arguments, field, (uint64_t)mib);
+    }
+    return FAIL(error, ERROR_INVALID, "\"%s\" is not a size such as 512m or 2g", text);
+}
+
+static int add_variable(struct arguments *arguments, const char *text, struct error *error)
+{
+    size_t length = strcspn(text, "=");
+    AUTO_FREE char *name = xstrndup(text, length);
+    const char *value = text[length] ? text + length + 1 : getenv(name);
+
+    if (length == 0)
+        return FAIL(error, ERROR_INVALID, "--env wants NAME or NAME=VALUE");
+    if (value && json_object_set_new(arguments->env, name, json_string(value)) < 0)
+        return FAIL(error, ERROR_INVALID, "the variable %s is not UTF-8", name);
+    return 0;
+}
+
+static void set_timeout(struct arguments *arguments, const char *text)
+{
+    bool lacks_unit = text[strspn(text, DIGITS ".")] == '\0';
+
+    free(arguments->timeout);
+    arguments->timeout = xprintf("%s%s", text, lacks_unit ? "s" : "");
+}
+
+static bool *find_flag(struct arguments *arguments, int id)
+{
+    switch (id) {
+    case 'h':
+        return &arguments->wants_help;
+    case 'i':
+        return &arguments->is_interactive;
+    case 't':
+        return &arguments->wants_terminal;
+    case 'q':
+        return &arguments->is_quiet;
+    case OPTION_ADMIN:
+        return &arguments->is_admin;
+    case OPTION_JSON:
+        return &arguments->wants_json;
+    default:
+        return NULL;
+    }
+}
+
+static int set_value(struct arguments *arguments, int id, const char *value, struct error *error)
+{
+    if (id != OPTION_COPY && id != 'e' && !text_is_utf8(span_of_text(value)))
+        return FAIL(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
+    switch (id) {
+    case 'e':
+        return add_variable(arguments, value, error);
+    case OPTION_VCPU:
+        return set_vcpu(arguments, value, error);
+    case OPTION_MEMORY:
+        return set_size(arguments, "memory_mib", value, error);
+    case OPTION_DISK:
+        return set_size(arguments, "disk_mib", value, error);
+    case OPTION_TIMEOUT:
+        set_timeout(arguments, value);
+        break;
+    case OPTION_TEMPLATE:
+        arguments->template = value;
+        break;
+    case OPTION_NAME:
+        arguments->name = value;
+        break;
+    case OPTION_TENANT:
+        arguments->tenant = value;
+        break;
+    case OPTION_COPY:
+        arguments->copy = value;
+        break;
+    case 'u':
+        arguments->user = value;
+        break;
+    default:
+        CHECK(id == 'w');
+        arguments->directory = value;
+    }
+    return 0;
+}
+
+static int add_word(struct arguments *arguments, const struct syntax *syntax, const char *word,
+                    struct error *error)
+{
+    if (arguments->operand_count < syntax->operands_max)
+        arguments->operands[arguments->operand_count++] = word;
+    else if (!syntax->ends_with_program)
+        return FAIL(error, ERROR_INVALID, "\"%s\" is one argument too many", word);
+    else if (json_array_append_new(arguments->program, json_string(word)) < 0)
+        return FAIL(error, ERROR_INVALID, "the argument \"%s\" is not UTF-8", word);
+    return 0;
+}
+
+static void prepare_getopt(const struct syntax *syntax, struct buffer *letters,
+                           struct option *names)
+{
+    buffer_printf(letters, "-:");
+    for (size_t i = 0; i < ARRAY_SIZE(known_options); i++) {
+        const struct known_option *option = &known_options[i];
+
+        if (!applies(option, syntax))
+            continue;
+        *names++ = (struct option){option->name, option->value != NULL, NULL, option->id};
+        if (has_letter(option))
+            buffer_printf(letters, "%c%s", option->id, option->value ? ":" : "");
+    }
+}
+
+static int read_options(struct arguments *arguments, const struct syntax *syntax, int argc,
+                        char **argv, struct error *error)
+{
+    AUTO_BUFFER struct buffer letters = {0};
+    struct option names[ARRAY_SIZE(known_options) + 1] = {0};
+
+    prepare_getopt(syntax, &letters, names);
+    while (json_array_size(arguments->program) == 0) {
+        const char *word = argv[optind];
+        int id = getopt_long(argc, argv, buffer_text(&letters), names, NULL);
+        bool *flag = find_flag(arguments, id);
+
+        if (id < 0)
+            break;
+        if (id == '?')
+            return FAIL(error, ERROR_INVALID, "there is no option %s", word);
+        if (id == ':')
+            return FAIL(error, ERROR_INVALID, "%s needs a value", word);
+        if (flag)
+            *flag = true;
+        else if (id == OPERAND ? add_word(arguments, syntax, optarg, error) < 0
+                               : set_value(arguments, id, optarg, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int arguments_parse(struct arguments *arguments, const struct syntax *syntax, int argc, char **argv,
+                    struct error *error)
+{
+    *arguments = (struct arguments){
+        .operands = xzalloc((size_t)argc * sizeof(char *)),
+        .program = json_array(),
+        .template = "base",
+        .env = json_object(),
+        .resources = json_object(),
+    };
+    if (read_options(arguments, syntax, argc, argv, error) < 0)
+        return -1;
+    for (int i = optind; i < argc; i++) {
+        if (add_word(arguments, syntax, argv[i], error) < 0)
+            return -1;
+    }
+    if (arguments->wants_help)
+        return 0;
+    if (arguments->operand_count < syntax->operands_min)
+        return FAIL(error, ERROR_INVALID, "an argument is missing");
+    if (syntax->ends_with_program && json_array_size(arguments->program) == 0)
+        return FAIL(error, ERROR_INVALID, "the command to run is missing");
+    return 0;
+}
+
+void arguments_release(struct arguments *arguments)
+{
+    free(arguments->operands);
+    free(arguments->timeout);
+    json_decref(arguments->program);
+    json_decref(arguments->env);
+    json_decref(arguments->resources);
+}

@@ -1,0 +1,58 @@
+/* The command line of the client commands. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* The groups of options that a command may take. */
+enum {
+    TAKES_JSON = 1 << 0,
+    TAKES_QUIET = 1 << 1,
+    TAKES_SANDBOX = 1 << 2,
+    TAKES_NAME = 1 << 3,
+    TAKES_ENV = 1 << 4,
+    TAKES_USER = 1 << 5,
+    TAKES_PROCESS = 1 << 6,
+    TAKES_STREAMS = 1 << 7,
+    TAKES_COPY = 1 << 8,
+    TAKES_KEY = 1 << 9,
+};
+
+struct syntax {
+    unsigned options;
+    size_t operands_min;
+    size_t operands_max;
+    /* After the operands comes a command for the guest, whose options are not ours. */
+    bool ends_with_program;
+};
+
+/* Text points into argv, and is NULL for an option that was not given. */
+struct arguments {
+    const char **operands;
+    size_t operand_count;
+    json_t *program; /* an array of strings */
+
+    bool wants_help;
+    bool wants_json;
+    bool is_quiet;
+    bool is_interactive;
+    bool wants_terminal;
+    bool is_admin;
+    const char *template;
+    const char *name;
+    const char *tenant;
+    const char *user;
+    const char *directory;
+    const char *copy;
+    char *timeout; /* as the API wants it */
+    json_t *env;
+    json_t *resources;
+};
+
+/* argv[0] is skipped. Release the arguments even after a failure. */
+int arguments_parse(struct arguments *arguments, const struct syntax *syntax, int argc, char **argv,
+                    struct error *error);
+void arguments_release(struct arguments *arguments);
+void arguments_describe(const struct syntax *syntax, FILE *to);

@@ -1,0 +1,23 @@
+/*
+ * The client commands. Each returns its exit status, or -1 with an error for main to print. The
+ * client comes unconnected, so that a command can refuse its arguments before any server starts.
+ */
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/client.h"
+
+typedef int client_command(struct client *client, const struct arguments *arguments,
+                           struct error *error);
+
+client_command command_run;
+client_command command_exec;
+client_command command_shell;
+client_command command_create;
+client_command command_ls;
+client_command command_rm;
+client_command command_cp;
+client_command command_key_create;
+client_command command_key_ls;
+client_command command_key_rm;
+client_command command_template_ls;

@@ -1,0 +1,31 @@
+/*
+ * The client's side of a WebSocket. libcurl makes the connection, with TLS and proxies; the frames
+ * are ours. Once it is open, nothing here blocks.
+ */
+#pragma once
+
+#include "cli/client.h"
+#include "http/frame.h"
+
+/* A zeroed dial is closed. */
+struct dial {
+    CURL *curl;
+    int fd;
+    char problem[CURL_ERROR_SIZE];
+    struct buffer input;
+    struct buffer output;
+    struct websocket_decoder decoder;
+};
+
+/* `fields` are header lines, each ending in CR LF. Close the dial even after a failure. */
+int dial_open(struct dial *dial, const struct client *client, const char *path, const char *fields,
+              struct error *error);
+void dial_close(struct dial *dial);
+
+/* Takes over `frame`. What does not fit the socket waits in `output` for dial_flush. */
+void dial_send(struct dial *dial, json_t *frame);
+/* Shows the server that we are alive, and draws no answer. */
+void dial_send_heartbeat(struct dial *dial);
+void dial_flush(struct dial *dial);
+/* 1 with the next frame, 0 if `fd` must become readable first, or -1 once the socket has ended. */
+int dial_receive(struct dial *dial, json_t **frame, struct error *error);

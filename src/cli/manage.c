@@ -1,0 +1,156 @@
+/* The commands that create, list and remove things: sandboxes, keys and templates. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/print.h"
+#include "cli/remote.h"
+
+#define KEYS_PATH "/v1/keys"
+
+static int show_collection(struct client *client, const struct arguments *arguments,
+                           const char *path, const struct column *columns, size_t column_count,
+                           struct error *error)
+{
+    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0)
+        return -1;
+    AUTO_JSON json_t *items = client_list(client, path, error);
+    if (!items)
+        return -1;
+    print_list(items, columns, column_count, arguments);
+    return 0;
+}
+
+int command_ls(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    static const struct column columns[] = {
+        {"ID", "id"},
+        {"NAME", "name"},
+        {"STATE", "state"},
+        {"TEMPLATE", "template"},
+        {"VCPU", "effective_resources", "vcpu"},
+        {"MEMORY_MIB", "effective_resources", "memory_mib"},
+        {"CREATED", "created_at"},
+    };
+
+    return show_collection(client, arguments, SANDBOXES_PATH, columns, ARRAY_SIZE(columns), error);
+}
+
+int command_key_ls(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    static const struct column columns[] = {
+        {"ID", "id"},       {"TENANT", "tenant"}, {"NAME", "name"},
+        {"ADMIN", "admin"}, {"HINT", "hint"},     {"CREATED", "created_at"},
+    };
+
+    return show_collection(client, arguments, KEYS_PATH, columns, ARRAY_SIZE(columns), error);
+}
+
+int command_template_ls(struct client *client, const struct arguments *arguments,
+                        struct error *error)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},
+        {"UPDATED", "updated_at"},
+        {"DESCRIPTION", "description"},
+    };
+
+    return show_collection(client, arguments, "/v1/templates", columns, ARRAY_SIZE(columns), error);
+}
+
+int command_create(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    AUTO_JSON json_t *sandbox = NULL;
+    char id[ID_SIZE];
+
+    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0)
+        return -1;
+    interrupt_catch();
+    if (remote_create(client, arguments, id, error) < 0)
+        return -1;
+    if (!arguments->wants_json) {
+        print_line(id);
+        return 0;
+    }
+    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s", id);
+    if (client_send(client, &(struct request){"GET", path, .ignores_signals = true}, &sandbox,
+                    error) < 0)
+        return FAIL_WRAP(error, "created %s, but cannot describe it", id);
+    print_json(sandbox);
+    return 0;
+}
+
+int command_key_create(struct client *client, const struct arguments *arguments,
+                       struct error *error)
+{
+    AUTO_JSON json_t *body = json_pack("{ss* ss* sb}", "tenant", arguments->tenant, "name",
+                                       arguments->name, "admin", arguments->is_admin);
+    AUTO_JSON json_t *key = NULL;
+
+    if (!arguments->tenant)
+        return FAIL(error, ERROR_INVALID, "say whose key it is, with --tenant NAME");
+    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0 ||
+        client_send(client, &(struct request){"POST", KEYS_PATH, body}, &key, error) < 0)
+        return -1;
+    if (arguments->wants_json)
+        print_json(key);
+    else
+        print_line(reply_text(key, "key"));
+    return 0;
+}
+
+typedef int remover(struct client *client, const char *reference, char id[ID_SIZE],
+                    struct error *error);
+
+/* Goes on after a failure, as rm does. */
+static int remove_each(struct client *client, const struct arguments *arguments,
+                       remover *remove_one, struct error *error)
+{
+    AUTO_JSON json_t *removed = json_array();
+    char id[ID_SIZE];
+
+    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0)
+        return -1;
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        if (remove_one(client, arguments->operands[i], id, error) < 0) {
+            print_complaint("%s", error->message);
+            continue;
+        }
+        json_array_append_new(removed, json_pack("{ss}", "id", id));
+        if (!arguments->wants_json)
+            print_line(id);
+    }
+    if (arguments->wants_json)
+        print_json(removed);
+    return json_array_size(removed) == arguments->operand_count ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int remove_sandbox(struct client *client, const char *reference, char id[ID_SIZE],
+                          struct error *error)
+{
+    return remote_find(client, reference, id, error) < 0 ? -1 : remote_delete(client, id, error);
+}
+
+int command_rm(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    return remove_each(client, arguments, remove_sandbox, error);
+}
+
+static int revoke_key(struct client *client, const char *reference, char id[ID_SIZE],
+                      struct error *error)
+{
+    /* Not repeated in the message: it may be the key itself, given by mistake. */
+    if (!id_is_valid(reference, "key_"))
+        return FAIL(error, ERROR_INVALID, "name a key by its ID, which `airlock key ls` shows");
+    text_copy(id, ID_SIZE, reference);
+
+    AUTO_FREE char *path = xprintf(KEYS_PATH "/%s", id);
+    if (client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0)
+        return FAIL_WRAP(error, "cannot revoke %s", id);
+    return 0;
+}
+
+int command_key_rm(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    return remove_each(client, arguments, revoke_key, error);
+}

@@ -1,0 +1,104 @@
+#include "cli/print.h"
+
+#include <stdarg.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#define COLUMN_GAP 2
+
+void print_complaint(const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list values;
+
+    va_start(values, format);
+    CHECK(vasprintf(&text, format, values) >= 0);
+    va_end(values);
+    text_make_printable(text);
+    fprintf(stderr, "airlock: %s\n", text);
+}
+
+void print_line(const char *text)
+{
+    AUTO_FREE char *printable = xstrdup(text);
+
+    text_make_printable(printable);
+    puts(printable);
+}
+
+void print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
+
+/* The heading, when `item` is NULL. */
+static char *cell_text(const json_t *item, const struct column *column)
+{
+    const json_t *value = json_object_get(item, column->field);
+    char *text;
+
+    if (!item)
+        return xstrdup(column->heading);
+    if (column->subfield)
+        value = json_object_get(value, column->subfield);
+    if (json_is_integer(value))
+        return xprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    if (json_is_boolean(value))
+        return xstrdup(json_is_true(value) ? "yes" : "no");
+    text = xstrdup(json_string_length(value) > 0 ? json_string_value(value) : "-");
+    text_make_printable(text);
+    return text;
+}
+
+static int count_characters(const char *text)
+{
+    int count = 0;
+
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
+static int column_width(const json_t *items, const struct column *column)
+{
+    int width = count_characters(column->heading);
+
+    for (size_t row = 0; row < json_array_size(items); row++) {
+        AUTO_FREE char *text = cell_text(json_array_get(items, row), column);
+
+        width = GREATER(width, count_characters(text));
+    }
+    return width;
+}
+
+static void print_row(const json_t *item, const struct column *columns, const int *widths,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *text = cell_text(item, &columns[i]);
+
+        printf("%s%*s", text, i + 1 < count ? widths[i] - count_characters(text) + COLUMN_GAP : 0,
+               "");
+    }
+    putchar('\n');
+}
+
+void print_list(const json_t *items, const struct column *columns, size_t column_count,
+                const struct arguments *arguments)
+{
+    AUTO_FREE int *widths = xzalloc(column_count * sizeof(int));
+
+    if (arguments->wants_json) {
+        print_json(items);
+        return;
+    }
+    for (size_t i = 0; i < column_count; i++)
+        widths[i] = column_width(items, &columns[i]);
+    if (!arguments->is_quiet)
+        print_row(NULL, columns, widths, column_count);
+    for (size_t row = 0; row < json_array_size(items); row++)
+        print_row(json_array_get(items, row), columns, widths,
+                  arguments->is_quiet ? 1 : column_count);
+}

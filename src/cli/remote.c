@@ -1,0 +1,67 @@
+#include "cli/remote.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/print.h"
+
+#define SANDBOX_PREFIX "sbx_"
+
+int remote_find(struct client *client, const char *reference, char id[ID_SIZE], struct error *error)
+{
+    if (id_is_valid(reference, SANDBOX_PREFIX)) {
+        text_copy(id, ID_SIZE, reference);
+        return 0;
+    }
+    AUTO_JSON json_t *sandboxes = client_list(client, SANDBOXES_PATH, error);
+    size_t matches = 0;
+    size_t index;
+    json_t *sandbox;
+
+    if (!sandboxes)
+        return -1;
+    json_array_foreach (sandboxes, index, sandbox) {
+        if (*reference && text_equal(reply_text(sandbox, "name"), reference)) {
+            text_copy(id, ID_SIZE, reply_text(sandbox, "id"));
+            matches++;
+        }
+    }
+    if (matches == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "no sandbox has the name or ID \"%s\"", reference);
+    if (matches > 1)
+        return FAIL(error, ERROR_CONFLICT, "%zu sandboxes are named \"%s\": use an ID", matches,
+                    reference);
+    return 0;
+}
+
+int remote_create(struct client *client, const struct arguments *arguments, char id[ID_SIZE],
+                  struct error *error)
+{
+    AUTO_JSON json_t *body =
+        json_pack("{ss ss* sO sO}", "template", arguments->template, "name", arguments->name, "env",
+                  arguments->env, "resources", arguments->resources);
+
+    id[0] = '\0';
+    if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, error) == 0)
+        return 0;
+    if (id[0])
+        remote_discard(client, id);
+    return FAIL_WRAP(error, "cannot create a sandbox");
+}
+
+int remote_delete(struct client *client, const char *id, struct error *error)
+{
+    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s", id);
+    char accepted[ID_SIZE];
+
+    if (client_operate(client, (struct request){"DELETE", path}, accepted, error) < 0)
+        return FAIL_WRAP(error, "cannot delete %s", id);
+    return 0;
+}
+
+void remote_discard(struct client *client, const char *id)
+{
+    struct error error;
+
+    if (remote_delete(client, id, &error) < 0 && error.code != ERROR_NOT_FOUND)
+        print_complaint("%s", error.message);
+}

@@ -1,0 +1,17 @@
+/* Sandboxes, as the client commands refer to them. */
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/client.h"
+
+#define SANDBOXES_PATH "/v1/sandboxes"
+
+/* `reference` is an ID, or a name that only one sandbox has. */
+int remote_find(struct client *client, const char *reference, char id[ID_SIZE],
+                struct error *error);
+/* Waits until it runs. A failure leaves no sandbox behind. */
+int remote_create(struct client *client, const struct arguments *arguments, char id[ID_SIZE],
+                  struct error *error);
+int remote_delete(struct client *client, const char *id, struct error *error);
+/* For cleaning up: one that is gone already is fine, and other trouble is only printed. */
+void remote_discard(struct client *client, const char *id);
