@@ -8,7 +8,10 @@ fuzz_targets = {
   'api_parsers': [native_parsers],
   'channel': [proto],
   'guest_parse': [guest_logic],
+  'http_request': [http],
+  'http_target': [http],
   'message': [proto],
+  'websocket': [http],
 }
 
 fuzzers = []

@@ -19,6 +19,8 @@ unit_tests = {
   'base_io': [filter],
   'channel': [proto],
   'guest_parse': [guest_logic],
+  'http_codec': [http],
+  'http_server': [http],
   'journal': [guest_logic],
   'message': [proto],
   'sessions': [sessions_alone],
