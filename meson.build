@@ -88,5 +88,6 @@ custom_target(
   build_by_default: true,
 )
 
+subdir('bench')
 subdir('tests/unit')
 subdir('tests/fuzz')

@@ -164,10 +164,21 @@ static int run_keeper(const struct confinement *confinement, int vmm_output, int
     return FAIL_ERRNO(error, "cannot run the keeper");
 }
 
+int confine_enter(const struct confinement *confinement, struct error *error)
+{
+    uint64_t largest_writable;
+
+    if ((!confinement->is_root && map_own_ids(confinement, error) < 0) ||
+        file_write(AT_FDCWD, "/proc/self/oom_score_adj", OOM_SCORE, error) < 0 ||
+        make_tap(confinement->uid, error) < 0 ||
+        root_build(confinement, &largest_writable, error) < 0)
+        return -1;
+    return set_limits(confinement, largest_writable, error);
+}
+
 /* Returns only on failure, in either of the two processes. */
 static int confine(const struct confinement *confinement, struct error *error)
 {
-    uint64_t largest_writable;
     sigset_t no_signals;
     int output[2];
     int vmm_pid;
@@ -177,11 +188,7 @@ static int confine(const struct confinement *confinement, struct error *error)
     if (dup2(confinement->log, STDERR_FILENO) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
         sigprocmask(SIG_SETMASK, &no_signals, NULL) < 0)
         return FAIL_ERRNO(error, "cannot reset the process");
-    if ((!confinement->is_root && map_own_ids(confinement, error) < 0) ||
-        file_write(AT_FDCWD, "/proc/self/oom_score_adj", OOM_SCORE, error) < 0 ||
-        make_tap(confinement->uid, error) < 0 ||
-        root_build(confinement, &largest_writable, error) < 0 ||
-        set_limits(confinement, largest_writable, error) < 0)
+    if (confine_enter(confinement, error) < 0)
         return -1;
     if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || pipe2(output, O_CLOEXEC) < 0)
         return FAIL_ERRNO(error, "cannot finish the jail");

@@ -23,6 +23,9 @@ struct confinement {
 /* Reports a failure in the log. */
 _Noreturn void confine_and_run(const struct confinement *confinement);
 
+/* Its first half: makes the tap, enters the jail's root and sets resource limits. */
+int confine_enter(const struct confinement *confinement, struct error *error);
+
 /* clone3 with fork's behaviour. `cgroup` is a directory or -1. The parent gets a pidfd. */
 pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd);
 

@@ -1,1 +1,2 @@
-launcher_sources = files('cgroup.c', 'confine.c', 'jails.c', 'main.c', 'root.c', 'vmm_filter.c')
+confine_sources = files('confine.c', 'root.c')
+launcher_sources = confine_sources + files('cgroup.c', 'jails.c', 'main.c', 'vmm_filter.c')

@@ -1,0 +1,158 @@
+/*
+ * The floor under every start: a restore by the VMM alone. Prints the milliseconds from starting
+ * the VMM to the agent's first reply. A snapshot names its files by their paths in a jail, so this
+ * enters one, but before the clock starts, and with no keeper, seccomp filter or change of user.
+ *
+ *     bare-restore VMM_TOOLS KEEPER_TOOLS IMAGE MEMORY STATE DISK RUNTIME MACHINE...
+ */
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/id.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "base/string_list.h"
+#include "launcher/confine.h"
+#include "proto/channel.h"
+#include "runtime/runtime.h"
+
+#define TIMEOUT_MS 60000
+#define READ_SIZE KIB(4)
+
+enum argument {
+    VMM_TOOLS = 1,
+    KEEPER_TOOLS,
+    IMAGE,
+    MEMORY,
+    STATE,
+    DISK,
+    RUNTIME,
+    MACHINE,
+};
+
+static int enter_jail(char **argv, const struct machine *machine, struct error *error)
+{
+    AUTO_BUFFER struct buffer read_only = {0};
+    AUTO_BUFFER struct buffer writable = {0};
+
+    STRINGS_ADD(&read_only, JAIL_IMAGE, argv[IMAGE], JAIL_MEMORY, argv[MEMORY], JAIL_STATE,
+                argv[STATE]);
+    STRINGS_ADD(&writable, JAIL_DISK, argv[DISK]);
+
+    struct launch_message request = {.start = {.vmm_tools = argv[VMM_TOOLS],
+                                               .keeper_tools = argv[KEEPER_TOOLS],
+                                               .read_only_files = buffer_span(&read_only),
+                                               .writable_files = buffer_span(&writable),
+                                               .kvm = machine->kvm}};
+    struct confinement confinement = {&request, .is_root = geteuid() == 0, geteuid(), getegid()};
+    if (unshare(CLONE_NEWNS | CLONE_NEWNET | (confinement.is_root ? 0 : CLONE_NEWUSER)) < 0)
+        return FAIL_ERRNO(error, "cannot make namespaces");
+    return confine_enter(&confinement, error);
+}
+
+static int spawn(const struct runtime *runtime, struct vmm *vmm, struct error *error)
+{
+    AUTO_BUFFER struct buffer arguments = {0};
+    AUTO_BUFFER struct buffer environment = {0};
+    posix_spawn_file_actions_t actions;
+    int output[2];
+    pid_t pid;
+
+    runtime->command(&vmm->machine, &arguments, &environment);
+    STRINGS_ADD(&environment, "LD_LIBRARY_PATH=" JAIL_VMM_TOOLS);
+    AUTO_FREE char **argv = strings_to_array(buffer_span(&arguments));
+    AUTO_FREE char **envp = strings_to_array(buffer_span(&environment));
+
+    if (pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
+        return FAIL_ERRNO(error, "cannot make a pipe");
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
+    int cause = posix_spawn(&pid, JAIL_VMM_TOOLS "/" JAIL_PROGRAM, &actions, NULL, argv, envp);
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause != 0)
+        return FAIL(error, ERROR_INTERNAL, "cannot run the VMM: %s", strerror(cause));
+    vmm->output = output[0];
+    vmm->pidfd = pidfd_open(pid, 0);
+    return 0;
+}
+
+static int exchange(struct channel *channel, int transport, struct error *error)
+{
+    struct link *link = &channel->link;
+
+    for (struct span output; (output = link_output(link)).length > 0;) {
+        if (fd_write_all(transport, output) < 0)
+            return FAIL_ERRNO(error, "cannot write to the agent");
+        link_output_done(link, output.length);
+    }
+    ssize_t got = poll(&(struct pollfd){transport, POLLIN}, 1, TIMEOUT_MS) > 0
+                      ? read(transport, buffer_reserve(&link->input, READ_SIZE), READ_SIZE)
+                      : -1;
+    if (got <= 0)
+        return FAIL(error, ERROR_UNAVAILABLE, "the agent did not answer");
+    buffer_commit(&link->input, (size_t)got);
+    return channel_process_input(channel, error);
+}
+
+static int ping_agent(const struct runtime *runtime, struct error *error)
+{
+    AUTO_CLOSE int transport = unix_connect(VMM_CHANNEL_SOCKET, SOCK_STREAM);
+    __attribute__((cleanup(channel_release))) struct channel channel;
+    uint8_t nonce[LINK_NONCE_SIZE];
+    struct span reply;
+
+    channel_init(&channel, LINK_HOST, (uint64_t)clock_wall_ns());
+    if (transport < 0 || fd_write_all(transport, span_of_text(runtime->channel_preamble)) < 0)
+        return FAIL_ERRNO(error, "cannot reach the agent");
+    random_fill(nonce, sizeof(nonce));
+    link_connect(&channel.link, nonce);
+
+    struct stream *stream = channel_open(&channel);
+    stream_send(stream, &(struct message){MESSAGE_PING});
+    while (!stream_peek(stream, &reply)) {
+        if (exchange(&channel, transport, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int measure(char **argv, struct vmm *vmm, struct error *error)
+{
+    const struct runtime *runtime = runtime_find(argv[RUNTIME]);
+
+    if (!runtime || !machine_from_arguments(argv + MACHINE, &vmm->machine))
+        return FAIL(error, ERROR_INVALID, "no such runtime or machine");
+    if (enter_jail(argv, &vmm->machine, error) < 0)
+        return -1;
+
+    int64_t start_ns = clock_wall_ns();
+    vmm->deadline_ms = clock_monotonic_ms() + TIMEOUT_MS;
+    if (spawn(runtime, vmm, error) < 0 || runtime->restore(vmm, error) < 0 ||
+        ping_agent(runtime, error) < 0)
+        return -1;
+    printf("%.3f\n", (double)(clock_wall_ns() - start_ns) / NS_PER_MS);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static struct vmm vmm = {.pidfd = -1, .control = -1};
+    struct error error = {.message = "scripts/bench runs this"};
+
+    int result = argc > MACHINE ? measure(argv, &vmm, &error) : -1;
+    if (pidfd_send_signal(vmm.pidfd, SIGKILL, NULL, 0) == 0)
+        wait(NULL);
+    if (result < 0)
+        fprintf(stderr, "bare-restore: %s\n", error.message);
+    return result < 0;
+}

@@ -1,0 +1,7 @@
+executable(
+  'bare-restore',
+  'bare_restore.c',
+  confine_sources,
+  dependencies: [filter, proto, runtime],
+  build_by_default: false,
+)
