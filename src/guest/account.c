@@ -1,7 +1,7 @@
 #include "guest/account.h"
 
 #include <errno.h>
-#include <grp.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -52,11 +52,12 @@ int account_find(const char *user, struct account *account, struct error *error)
     return 0;
 }
 
+/* After a bare clone3 the C library would wait for the agent's other thread to switch too. */
 static int switch_to(const struct account *account, uid_t real_uid, struct error *error)
 {
-    if (setgroups(account->group_count, account->groups) < 0 ||
-        setresgid(account->gid, account->gid, account->gid) < 0 ||
-        setresuid(real_uid, account->uid, real_uid) < 0)
+    if (syscall(SYS_setgroups, account->group_count, account->groups) < 0 ||
+        syscall(SYS_setresgid, account->gid, account->gid, account->gid) < 0 ||
+        syscall(SYS_setresuid, real_uid, account->uid, real_uid) < 0)
         return FAIL_ERRNO(error, "cannot become the user \"%s\"", account->name);
     return 0;
 }

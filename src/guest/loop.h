@@ -12,8 +12,6 @@ struct watch {
     void (*on_ready)(struct watch *watch);
 };
 
-#define WATCH_CLOSED ((struct watch){.fd = -1})
-
 int loop_init(struct error *error);
 /* Sleeps until something is ready, and calls it. A callback may close any watch. */
 void loop_run_once(void);

@@ -1,6 +1,6 @@
 /*
  * The guest agent: PID 1 of every sandbox. It trusts its keeper, and expects anything of the
- * workload. One thread runs one event loop; whatever could block runs in a child.
+ * workload. All is served from one event loop; whatever could block runs in a child.
  */
 #include <sched.h>
 #include <signal.h>
@@ -20,6 +20,7 @@
 #include "guest/identity.h"
 #include "guest/process.h"
 #include "guest/process_requests.h"
+#include "guest/sentry.h"
 #include "guest/transport.h"
 #include "guest/worker.h"
 #include "guest/workload.h"
@@ -169,5 +170,6 @@ int main(void)
         loop_run_once();
         exchanges_advance(&channel, handlers);
         transport_flush();
+        sentry_dismiss();
     }
 }

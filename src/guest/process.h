@@ -66,5 +66,5 @@ struct process *process_start(const struct message *request, struct span strings
                               struct error *error);
 int process_signal(struct process *process, uint32_t number, bool whole_tree, struct error *error);
 
-/* For the process's own files: tells the waiters that something has changed. */
+/* Tells the waiters that something has changed. */
 void process_wake(struct process *process);

@@ -7,11 +7,18 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "guest/sentry.h"
 
 /* Above what the kernel buffers in a terminal, for which FIONREAD tells only a part. */
 #define TERMINAL_BUFFER_MAX KIB(128)
 
 static uint8_t scratch[MESSAGE_DATA_MAX];
+
+static ssize_t read_scratch(const struct watch *watch, size_t limit)
+{
+    sentry_alert();
+    return read(watch->fd, scratch, LESSER(sizeof(scratch), limit));
+}
 
 static bool is_end(ssize_t got)
 {
@@ -20,7 +27,7 @@ static bool is_end(ssize_t got)
 
 static void on_discard_ready(struct watch *watch)
 {
-    if (is_end(read(watch->fd, scratch, sizeof(scratch)))) {
+    if (is_end(read_scratch(watch, SIZE_MAX))) {
         watch_close(watch);
         free(watch);
     }
@@ -39,7 +46,7 @@ static void discard_the_rest(struct output *output)
 static void read_output(struct output *output)
 {
     struct process *process = output->process;
-    ssize_t got = read(output->watch.fd, scratch, LESSER(sizeof(scratch), output->remaining));
+    ssize_t got = read_scratch(&output->watch, output->remaining);
 
     if (got > 0) {
         journal_append(&process->journal, output->is_stderr, span_of(scratch, (size_t)got));
@@ -85,9 +92,10 @@ static void close_input(struct process *process)
 static void flush_input(struct process *process)
 {
     struct span pending = buffer_span(&process->pending_input);
+
+    sentry_alert();
     ssize_t written = write(process->input.fd, pending.data, pending.length);
     bool is_broken = written < 0 && errno != EAGAIN;
-
     if (written > 0)
         buffer_consume(&process->pending_input, (size_t)written);
     if (is_broken || (process->input_ends && process->pending_input.length == 0))
@@ -153,6 +161,7 @@ void process_io_open(struct process *process, const struct spawned *spawned)
 
 void process_io_on_exit(struct process *process)
 {
+    sentry_alert();
     close_input(process);
     fd_close(&process->terminal);
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++) {

@@ -236,8 +236,8 @@ enum progress handle_resize(struct stream *stream, const struct message *request
         return FAIL(error, ERROR_INVALID, "the process has no terminal");
     if (process->status)
         return FAIL(error, ERROR_CONFLICT, "the process has exited");
-    if (terminal_resize(process->terminal, request->resize.columns, request->resize.rows, error) <
-        0)
+    if (terminal_resize(process->outputs[0].watch.fd, request->resize.columns, request->resize.rows,
+                        error) < 0)
         return PROGRESS_FAILED;
     return reply_ok(stream);
 }

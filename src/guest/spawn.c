@@ -75,6 +75,8 @@ static int wire_terminal(struct wiring *wiring, const struct message *request, s
     struct termios modes;
 
     wiring->agent[STDOUT_FILENO] = master;
+    if (master < 0 && errno == ENOSPC)
+        return FAIL(error, ERROR_BUSY, "the sandbox has no terminal left");
     if (master < 0 || unlockpt(master) < 0 || tcgetattr(master, &modes) < 0)
         return FAIL_ERRNO(error, "cannot open a terminal");
     /* Makes erasing a character take all of its bytes. */

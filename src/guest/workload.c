@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "guest/journal.h"
 #include "guest/parse.h"
+#include "guest/sentry.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define WORKLOAD CGROUPS "/workload"
@@ -72,7 +73,8 @@ static int set_limits(struct error *error)
         read_counter(proc, "sys/kernel/threads-max", "", &threads, error) < 0 ||
         read_counter(proc, "sys/kernel/pid_max", "", &pids, error) < 0)
         return -1;
-    pids_max = LESSER(threads, pids) / 2;
+    /* About two for each MiB, so that a fork bomb runs out of pids before it takes all memory. */
+    pids_max = LESSER(threads / 4, pids / 2);
     if (KIB(available_kib) < 2 * MEMORY_RESERVE || pids_max <= PIDS_RESERVE)
         return FAIL(error, ERROR_INVALID, "the VM has too little memory");
     if (write_number(workload, "memory.max", KIB(available_kib) - MEMORY_RESERVE, error) < 0)
@@ -90,9 +92,10 @@ int workload_init(struct error *error)
         (sys = open_directory(AT_FDCWD, "/sys")) < 0)
         return FAIL_ERRNO(error, "cannot create " WORKLOAD);
     /* And each tree gets an equal share of it, however many processes it has. */
-    if (file_write(workload, "cgroup.subtree_control", "+cpu +pids", error) < 0)
+    if (file_write(workload, "cgroup.subtree_control", "+cpu +pids", error) < 0 ||
+        set_limits(error) < 0)
         return -1;
-    return set_limits(error);
+    return sentry_start(proc, workload, error);
 }
 
 /* Starting inside the cgroup spares a migration, which waits for an RCU grace period. */
