@@ -315,6 +315,22 @@ static bool may_attach_again(struct attachment *attachment, struct error *error)
     return now - attachment->lost_at < REATTACH_FOR_MS && !interrupt_wait(REATTACH_PAUSE_MS);
 }
 
+/* A session that cannot be resumed is a symptom, and the sandbox's fate says more. */
+static void explain_loss(struct client *client, const char *sandbox_id, struct error *error)
+{
+    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s", sandbox_id);
+    AUTO_JSON json_t *sandbox = NULL;
+    struct error lookup;
+
+    bool is_gone = client_send(client, &(struct request){"GET", path}, &sandbox, &lookup) < 0 &&
+                   lookup.code == ERROR_NOT_FOUND;
+    const char *state = reply_text(sandbox, "state");
+    if (is_gone || text_equal(state, "deleting"))
+        error_set(error, ERROR_NOT_FOUND, "the sandbox was deleted");
+    else if (text_equal(state, "failed"))
+        error_set(error, ERROR_INTERNAL, "the sandbox's VM has failed");
+}
+
 int attach_command(struct client *client, const char *sandbox_id, const json_t *command,
                    struct error *error)
 {
@@ -337,6 +353,8 @@ int attach_command(struct client *client, const char *sandbox_id, const json_t *
         terminal_restore();
         dial_close(&attachment.dial);
     } while (status < 0 && may_attach_again(&attachment, error));
+    if (status < 0 && attachment.lost_at != 0 && error->code != ERROR_UNAVAILABLE)
+        explain_loss(client, sandbox_id, error);
     buffer_release(&attachment.pending);
     return status;
 }

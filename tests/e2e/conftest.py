@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Server  # noqa: E402
+from harness import Cli, Server  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +20,12 @@ def server():
 def api(server):
     """A client of the shared server, with the admin's key."""
     return server.api
+
+
+@pytest.fixture(scope="session")
+def cli(server):
+    """The `airlock` program, pointed at the shared server."""
+    return Cli(server.client_env)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 from . import sse
 from .api import Api, expect
+from .cli import Cli
 from .sandbox import Result, Sandbox
 from .server import Server
 from .settings import AIRLOCK, BUILD_DIR, ROOT, RUNTIME
@@ -13,6 +14,7 @@ __all__ = [
     "ROOT",
     "RUNTIME",
     "Api",
+    "Cli",
     "Result",
     "Sandbox",
     "Server",
