@@ -89,5 +89,6 @@ custom_target(
 )
 
 subdir('bench')
+subdir('tests/e2e/probe')
 subdir('tests/unit')
 subdir('tests/fuzz')

@@ -34,7 +34,9 @@ def measure(server: Server) -> list[Figure]:
     cpu = [(cpu_seconds(jail) - spent) for jail, spent in zip(jails, before, strict=True)]
 
     return [
-        Figure("idle sandbox, CPU", "% of a core", [100 * s / WATCH_SECONDS for s in cpu], target=1),
+        Figure(
+            "idle sandbox, CPU", "% of a core", [100 * s / WATCH_SECONDS for s in cpu], target=1
+        ),
         Figure(
             "idle sandbox, private memory of VMM and guest",
             "MiB",

@@ -29,7 +29,9 @@ def describe_host(data: Path) -> dict[str, object]:
 def measure(home: Path, runtime: str, rounds: int) -> list[Figure]:
     print("Measuring pooled creates", file=sys.stderr)
     with serve(home, runtime, "--pool", f"base={POOL_SIZE}") as server:
-        figures = [Figure("empty data directory to ready", "s", [server.seconds_to_ready], target=20)]
+        figures = [
+            Figure("empty data directory to ready", "s", [server.seconds_to_ready], target=20)
+        ]
         figures += starts.measure(server, "pooled create", POOL_SIZE, rounds, target=0.15)
 
     print("Measuring pool misses and idle sandboxes", file=sys.stderr)

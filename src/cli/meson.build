@@ -20,3 +20,6 @@ cli_sources = files(
   'terminal.c',
   'upload.c',
 )
+
+# For tests and fuzzers.
+settings = declare_dependency(sources: files('settings.c'), dependencies: core)

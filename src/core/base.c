@@ -20,8 +20,9 @@ static json_t *describe(struct core *core, const struct template *template, stru
 
     // clang-format off
     return json_pack(
-        "{s:i, s:s, s:s, s:s, s:s, s:s, s:i, s:s, s:s, s:{s:i, s:i, s:i}, s:[i, i, i], s:[s, s, s]}",
+        "{s:i, s:i, s:s, s:s, s:s, s:s, s:s, s:i, s:s, s:s, s:{s:i, s:i, s:i}, s:[iii], s:[sss]}",
         "format", BASE_FORMAT,
+        "machine", MACHINE_VERSION,
         "runtime", core_runtime_name(core),
         "runtime_version", platform->choice.installation.version,
         "isolation", core_isolation_name(core),

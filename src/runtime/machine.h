@@ -21,6 +21,9 @@ struct machine {
     bool restore; /* from a snapshot, instead of booting */
 };
 
+/* Rises with any change to a runtime's devices or kernel arguments, which snapshots depend on. */
+#define MACHINE_VERSION 1
+
 #define GUEST_MAC "02:00:a9:fe:00:15"
 /* A guest that panics or reboots ends its VMM. */
 #define GUEST_KERNEL_ARGUMENTS "rdinit=/airlock-agent console=ttyS0 quiet panic=-1"

@@ -11,6 +11,8 @@ fuzz_targets = {
   'http_request': [http],
   'http_target': [http],
   'message': [proto],
+  'settings': [settings],
+  'vmm_reply': [runtime],
   'websocket': [http],
 }
 

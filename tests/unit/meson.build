@@ -23,7 +23,9 @@ unit_tests = {
   'http_server': [http],
   'journal': [guest_logic],
   'message': [proto],
+  'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],
   'sessions': [sessions_alone],
+  'settings': [settings],
 }
 
 foreach name, dependencies : unit_tests

@@ -1,0 +1,54 @@
+"""How `airlock serve` starts, and how it refuses to."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import AIRLOCK, deadline
+
+
+def refusal(command, status=1):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=deadline())
+    assert result.returncode == status, result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--pool", "base"], "--pool: expected TEMPLATE=N"),
+        (["--pool", "base=1,memory=1"], "'1' is not a whole number from 512 to 8192"),
+        (["--memory-overcommit", "nan"], "'nan' is not a number above 0"),
+        (["--tls-cert", "cert.pem"], "--tls-cert and --tls-key go together"),
+        (["--listen"], "--listen needs a value"),
+        (["--port", "80"], "there is no option --port"),
+    ],
+)
+def test_bad_options_are_named(flags, complaint):
+    assert complaint in refusal([AIRLOCK, "serve", *flags], status=2)
+
+
+def test_a_pool_needs_a_template_that_exists(make_server):
+    server = make_server("--pool", "missing=1", start=False)
+    assert "there is no template 'missing'" in refusal(server.command)
+
+
+def test_a_port_that_is_taken_is_named(make_server, server):
+    address = server.url.removeprefix("http://")
+    assert address in refusal(make_server("--listen", address, start=False).command)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root gives a data directory away")
+def test_root_gives_away_no_directory_that_holds_anything(make_server):
+    server = make_server(seeded=False, start=False)
+    server.data_dir.mkdir()
+    (server.data_dir / "precious").touch()
+    assert "belongs to root and is not empty" in refusal(server.command)
+    assert server.data_dir.stat().st_uid == 0
+
+
+def test_the_server_says_how_it_isolates(server, sandbox):
+    is_emulated = sandbox.get()["isolation"] == "emulated"
+    assert ("it is no security boundary" in server.log) == is_emulated
+    assert f"runtime {sandbox.get()['runtime']} " in server.log
