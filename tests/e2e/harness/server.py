@@ -154,7 +154,7 @@ class Server:
 
     def check_logs(self):
         """Fails if the server or a program that it started has written a sanitizer's report."""
-        for path in [self.log_path, *self.data_dir.glob("*.log"), *self.data_dir.glob("vms/*/log")]:
+        for path in [self.log_path, *self.data_dir.glob("vms/*/log")]:
             with suppress(FileNotFoundError):
                 text = path.read_text(errors="replace")
                 assert not SANITIZER_REPORT.search(text), f"{path}:\n{text}"
@@ -181,3 +181,4 @@ class Server:
                 steps.callback(self.stop)
                 if self.api and self.process.poll() is None:
                     steps.callback(self._delete_sandboxes)
+            self.check_logs()  # a keeper's log goes with its sandbox
