@@ -4,34 +4,12 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
-#include "base/text.h"
-#include "core/sandbox.h"
 #include "core/tenant.h"
 
 /* However little has been promised, a host that is really this short takes no more. */
 #define AVAILABLE_MEMORY_MIN_MIB 256
 #define FREE_DISK_MIN_MIB 256
 #define MEMINFO_MAX KIB(16)
-
-/* `tenant` is NULL for all. A failed sandbox holds only its record. */
-static struct quota held_by(struct core *core, const char *tenant)
-{
-    struct quota held = {0};
-
-    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        const struct sandbox_record *record = &sandbox->record;
-
-        if (tenant && !text_equal(record->tenant, tenant))
-            continue;
-        held.sandboxes++;
-        if (record->state != SANDBOX_FAILED) {
-            held.vcpu += record->shape.vcpu;
-            held.memory_mib += record->shape.memory_mib;
-            held.disk_mib += record->shape.disk_mib;
-        }
-    }
-    return held;
-}
 
 static int check_quota(const char *what, uint64_t held, uint64_t wanted, uint64_t limit,
                        struct error *error)
@@ -49,7 +27,7 @@ static int check_quota(const char *what, uint64_t held, uint64_t wanted, uint64_
 int admission_check_tenant(struct core *core, const char *tenant, struct shape shape,
                            struct error *error)
 {
-    struct quota held = held_by(core, tenant);
+    struct quota held = tenant_usage(core, tenant);
     struct quota quota;
 
     if (tenant_quota(core, tenant, &quota, error) < 0 ||
@@ -95,7 +73,7 @@ int admission_check_host(struct core *core, struct shape shape, uint64_t other_m
                          struct error *error)
 {
     AUTO_BUFFER struct buffer meminfo = {0};
-    struct quota held = held_by(core, NULL);
+    struct quota held = tenant_usage(core, NULL);
     struct statvfs filesystem;
 
     if (file_read(AT_FDCWD, "/proc/meminfo", MEMINFO_MAX, &meminfo, error) < 0)

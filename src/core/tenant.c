@@ -58,17 +58,21 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 
 struct quota tenant_usage(struct core *core, const char *tenant)
 {
-    struct quota usage = {0};
+    struct quota held = {0};
 
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        if (!text_equal(sandbox->record.tenant, tenant))
+        const struct sandbox_record *record = &sandbox->record;
+
+        if (tenant && !text_equal(record->tenant, tenant))
             continue;
-        usage.sandboxes++;
-        usage.vcpu += sandbox->record.shape.vcpu;
-        usage.memory_mib += sandbox->record.shape.memory_mib;
-        usage.disk_mib += sandbox->record.shape.disk_mib;
+        held.sandboxes++;
+        if (record->state != SANDBOX_FAILED) {
+            held.vcpu += record->shape.vcpu;
+            held.memory_mib += record->shape.memory_mib;
+            held.disk_mib += record->shape.disk_mib;
+        }
     }
-    return usage;
+    return held;
 }
 
 int tenant_get(struct core *core, const char *name, struct tenant_record *record,
