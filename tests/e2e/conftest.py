@@ -6,7 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Cli, Server  # noqa: E402
+from harness import Api, Cli, Server, contract  # noqa: E402
+
+Api.reply_hooks.append(contract.check_reply)
 
 
 @pytest.fixture(scope="session")

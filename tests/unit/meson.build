@@ -15,6 +15,7 @@ sessions_alone = declare_dependency(
 # test_NAME.c and what it links.
 unit_tests = {
   'api_parsers': [native_parsers],
+  'api_routes': [core, native_api],
   'base': [crypto],
   'base_io': [filter],
   'channel': [proto],

@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from . import contract
+
 
 @dataclass
 class Event:
@@ -38,8 +40,18 @@ def parse(lines):
     assert not fields and not data, "the stream ended inside an event"
 
 
+def checked(stream):
+    """Holds the first event of each type against the OpenAPI document."""
+    seen = set()
+    for event in stream:
+        if event.type not in seen:
+            seen.add(event.type)
+            contract.check_frame(event.json)
+        yield event
+
+
 def events(response):
     """The events of a streamed httpx response."""
     if not response.headers.get("content-type", "").startswith("text/event-stream"):
         raise AssertionError(f"no event stream, but {response.status_code} {response.read()!r}")
-    return parse(response.iter_lines())
+    return checked(parse(response.iter_lines()))
