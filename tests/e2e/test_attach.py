@@ -3,7 +3,6 @@
 import hashlib
 import random
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,7 +10,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from harness import Result, expect
-from harness.memory import bounded_memory
+from harness.memory import bounded_memory, wait_until_stalled
 from harness.session import Session
 
 ANONYMOUS_SOCKETS_MAX = 64
@@ -96,12 +95,10 @@ def test_close_stdin_ends_a_program_on_a_terminal(sandbox):
 def test_input_waits_for_a_process_that_reads_late(server, sandbox):
     script = "until [ -e /tmp/read-now ]; do sleep 0.05; done; md5sum"
     piece, count = random.Random(2).randbytes(256 * 1024), 128
-    all_sent = threading.Event()
 
     def send_all(socket):
         for seq in range(count):
             socket.write(piece, seq)
-        all_sent.set()
         socket.send("close_stdin")
 
     with (
@@ -110,7 +107,8 @@ def test_input_waits_for_a_process_that_reads_late(server, sandbox):
         Session.create(sandbox, ["sh", "-c", script], stdin=True).socket(max_queue=None) as socket,
     ):
         sending = pool.submit(send_all, socket)
-        assert not all_sent.wait(1.5), "the server took input that the process had not"
+        wait_until_stalled(server.pid)
+        assert not sending.done(), "the server took input that the process had not"
         sandbox.sh("touch /tmp/read-now")
         sending.result()
         assert socket.result().stdout.split()[0].decode() == hashlib.md5(piece * count).hexdigest()

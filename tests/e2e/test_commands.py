@@ -3,12 +3,12 @@
 import hashlib
 import random
 import signal
-import time
+from itertools import chain
 
 import pytest
 
-from harness import Result, expect, wait_until
-from harness.memory import bounded_memory
+from harness import Result, Sandbox, expect, wait_until
+from harness.memory import bounded_memory, wait_until_stalled
 from harness.session import Session
 
 SPLIT_CHARACTER = r"""
@@ -57,6 +57,12 @@ def test_a_command_that_cannot_start_says_why(sandbox, fields):
     assert next(iter(fields.values())) in error["message"]
     assert closed == {"type": "closed", "reason": "error"}
     assert session.get()["state"] == "failed"
+
+
+def test_a_command_waits_for_a_sandbox_that_is_being_created(api):
+    accepted = expect(api.post("/v1/sandboxes", json={"template": "base"}), 202)
+    with Sandbox(api, accepted["sandbox_id"]) as sandbox:
+        assert sandbox.output(["echo", "hi"]) == "hi"
 
 
 def test_user_and_directory(sandbox):
@@ -130,10 +136,11 @@ def test_a_slow_reader_loses_nothing_and_costs_no_memory(server, sandbox):
 
     with bounded_memory(server.pid, 16), sandbox.stream(["sh", "-c", script]) as events:
         process_id = next(events).json["command"]["process_id"]
-        time.sleep(2)  # Nothing is read meanwhile.
+        first = next(event for event in events if event.type in hashes)
+        wait_until_stalled(server.pid)
         assert sandbox.output(["echo", "still here"]) == "still here"
         assert "state" not in expect(sandbox.api.get(f"{sandbox.path}/processes/{process_id}"))
-        for event in events:
+        for event in chain([first], events):
             if event.type in hashes:
                 hashes[event.type].update(event.payload)
             else:

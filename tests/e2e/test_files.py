@@ -7,10 +7,11 @@ import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from harness import expect
-from harness.memory import bounded_memory
+from harness.memory import bounded_memory, wait_until_stalled
 
 MIB = 2**20
 NO_SUCH_PATH = [{"key": "resource", "value": "path"}]
@@ -88,6 +89,7 @@ def test_a_large_file_streams_in_bounded_memory(server, fresh_sandbox):
     with bounded_memory(server.pid, 16):
         assert expect(files.put("large", pieces())) == {"bytes_written": 256 * MIB}
         with files.api.stream("GET", files.url, params={"path": "large"}) as response:
+            wait_until_stalled(server.pid)
             assert fresh_sandbox.sh("stat -c %s large") == str(256 * MIB)
             for piece in response.iter_bytes():
                 received.update(piece)
@@ -119,6 +121,16 @@ def test_an_upload_that_is_cut_short_changes_nothing(files, here):
         assert not client.recv(100).startswith(b"HTTP/1.1 200")
     assert files.content(f"{here}/f") == b"old"
     assert files.names(here) == ["f"]
+
+
+def test_a_download_that_is_cut_short_does_not_pass_for_whole(fresh_sandbox):
+    files = Files(fresh_sandbox)
+    fresh_sandbox.sh("truncate -s 1G sparse")
+    with files.api.stream("GET", files.url, params={"path": "sparse"}) as response:
+        assert response.status_code == 200
+        fresh_sandbox.delete()
+        with pytest.raises(httpx.TransportError):
+            response.read()
 
 
 def test_options_of_an_upload(files, here):

@@ -1,14 +1,31 @@
 """How much memory a process needs for something."""
 
 import re
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 from .settings import AIRLOCK
+from .wait import wait_until
+
+
+def status_number(pid, name):
+    return int(re.search(rf"(?m)^{name}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def peak_mib(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    return status_number(pid, "VmHWM") / 1024
+
+
+def wait_until_stalled(pid):
+    """Returns once the process has stopped waking up, so it has taken in all that it will."""
+
+    def sleeps():
+        before = status_number(pid, "voluntary_ctxt_switches")
+        time.sleep(0.5)
+        return status_number(pid, "voluntary_ctxt_switches") == before
+
+    wait_until(sleeps, "the transfer to stall")
 
 
 @contextmanager
