@@ -27,8 +27,9 @@ static bool can_evict(const struct journal *journal)
 static void evict(struct journal *journal)
 {
     struct chunk *chunk = journal->oldest;
-    size_t size = sizeof(*chunk) + chunk->length;
 
+    CHECK(chunk != NULL);
+    size_t size = sizeof(*chunk) + chunk->length;
     journal->size -= size;
     journal->pool->size -= size;
     journal->oldest = chunk->next;

@@ -3,7 +3,7 @@
 
 #include "proto/channel.h"
 
-/* `kind` is "serial" or "vsock". From then on the event loop feeds the channel. */
-int transport_open(const char *kind, struct channel *channel, struct error *error);
+/* `kind` is "serial" or "vsock". From then on the event loop feeds `served`. */
+int transport_open(const char *kind, struct channel *served, struct error *error);
 /* Writes as much as the transport takes. Call it after every turn of the loop. */
 void transport_flush(void);
