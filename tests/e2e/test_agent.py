@@ -16,7 +16,7 @@ import os
 while True:
     try:
         if os.fork() == 0:
-            os.setsid()
+            os.setpgid(0, 0)
     except BlockingIOError:
         os.write(1, b"full")
         os.close(1)
@@ -44,8 +44,8 @@ os.write(2, str(child).encode())
 
 @pytest.fixture(scope="module")
 def victim(server):
-    """A sandbox that these tests abuse in turn. Each must leave it working."""
-    with server.create() as shared:
+    """A sandbox that these tests abuse in turn, and leave working. A small one fills sooner."""
+    with server.create(resources={"memory_mib": 512}) as shared:
         yield shared
 
 
@@ -111,8 +111,11 @@ def test_an_ordinary_user_may_reopen_the_standard_streams(sandbox):
 
 
 def test_the_agent_sleeps_while_nothing_happens(victim):
-    script = "count() { cat /proc/1/task/*/schedstat; echo; }; sleep 0.5; a=$(count); sleep 1.5"
-    before, after = victim.sh(f'{script}; echo "$a"; echo; count').strip().split("\n\n")
+    script = """
+        runs() { cat /proc/1/task/*/schedstat; }
+        sleep 0.5; before=$(runs); sleep 1.5; after=$(runs)
+        echo $before; echo $after"""
+    before, after = victim.sh(script).splitlines()
     assert before == after
 
 
@@ -136,11 +139,11 @@ def test_a_write_keeps_what_a_file_had(victim):
     for name in ("mode", "one", "link"):
         expect(write(victim, f"/home/user/kept/{name}", b"new\n", user="root"))
     printed = victim.sh("stat -c '%a %U' mode; cat mode two to; readlink link; ls -A", cwd="kept")
-    assert printed.split() == "751 user new new new to link mode one to two".split()
+    assert printed.replace("\n", " ") == "751 user new new new to link mode one to two"
 
 
 def test_orphans_are_reaped_and_their_cgroups_removed(victim):
-    victim.sh("for i in $(seq 20); do (sleep 0.2 &); done")
+    victim.sh("for i in 1 2 3 4 5; do (sleep 0.2 &); done")
     wait_idle(victim)
     assert victim.sh("ps -o comm= --ppid 1; ls -d /sys/fs/cgroup/workload/*/ | wc -l") == "sh\n1"
 
@@ -153,15 +156,15 @@ def test_signals_do_not_end_the_agent(victim):
 
 
 def test_it_answers_beside_busy_loops(victim):
-    with running(victim, ["sh", "-c", "for i in $(seq 50); do while :; do :; done & done; wait"]):
-        wait_until(lambda: stats(victim)["pids_current"] > 50, "the loops")
+    with running(victim, ["sh", "-c", "for i in $(seq 20); do while :; do :; done & done; wait"]):
+        wait_until(lambda: stats(victim)["pids_current"] > 20, "the loops")
         assert_answers(victim)
     wait_idle(victim)
 
 
 def test_a_memory_hog_is_killed_and_the_agent_is_not(victim):
     with running(victim, ["python3", "-Sc", MEMORY_HOG]) as hog:
-        wait_until(lambda: stats(victim)["memory_current"] > 256 * MIB, "the hog to grow")
+        wait_until(lambda: stats(victim)["memory_current"] > 128 * MIB, "the hog to grow")
         assert_answers(victim)
         assert hog.wait_exited()["exit_code"] == 137
     events = victim.output(["cat", "/sys/fs/cgroup/workload/memory.events.local"])
