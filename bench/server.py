@@ -26,7 +26,7 @@ class Server:
         started = time.perf_counter()
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        self.wait_for(lambda: (self.data / "url").exists())
+        self.wait_for((self.data / "url").exists)
         self.address = urlsplit((self.data / "url").read_text().strip()).netloc
         self.key = (self.data / "admin.key").read_text().strip()
         self.connection = self.connect()

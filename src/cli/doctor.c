@@ -169,6 +169,37 @@ static enum verdict check_cgroups(struct finding *finding)
     return conclude(finding, GOOD, "cgroup v2 limits each jail's CPU, memory and pids");
 }
 
+static bool file_holds(const char *path, const char *text)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    struct error error;
+
+    return file_read(AT_FDCWD, path, KIB(64), &content, &error) == 0 &&
+           strstr(buffer_text(&content), text);
+}
+
+/* What Firecracker's guide asks of a host that runs several tenants' guests. */
+static enum verdict check_hardening(struct finding *finding)
+{
+    static const struct {
+        const char *path;
+        const char *sign;
+        const char *advice;
+    } risks[] = {
+        {"/sys/devices/system/cpu/smt/active", "1", "guests share cores: boot with nosmt"},
+        {"/sys/kernel/mm/ksm/run", "1", "KSM merges pages: write 2 to /sys/kernel/mm/ksm/run"},
+        {"/proc/swaps", "/", "guest memory can reach swap: encrypt it, or run swapoff -a"},
+    };
+    AUTO_BUFFER struct buffer advice = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(risks); i++) {
+        if (file_holds(risks[i].path, risks[i].sign))
+            buffer_printf(&advice, "%s%s", advice.length ? "; " : "", risks[i].advice);
+    }
+    return advice.length ? conclude(finding, LIMITED, "%s", buffer_text(&advice))
+                         : conclude(finding, GOOD, "SMT, KSM and swap are off");
+}
+
 static enum verdict check_mke2fs(struct finding *finding)
 {
     AUTO_FREE char *path = program_find("mke2fs");
@@ -218,8 +249,8 @@ static const struct {
 } checks[] = {
     {"kernel", check_kernel}, {"kvm", check_kvm},         {"firecracker", check_firecracker},
     {"qemu", check_qemu},     {"runtime", check_runtime}, {"jails", check_jails},
-    {"tap", check_tap},       {"cgroups", check_cgroups}, {"mke2fs", check_mke2fs},
-    {"cache", check_cache},   {"data", check_data},
+    {"tap", check_tap},       {"cgroups", check_cgroups}, {"hardening", check_hardening},
+    {"mke2fs", check_mke2fs}, {"cache", check_cache},     {"data", check_data},
 };
 
 int command_doctor(int argc, char **argv)

@@ -10,10 +10,9 @@
 #include "base/memory.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "proto/jail.h"
 
 #define NAME_DIGITS 24
-/* A jail's uid owns nothing, so everyone may read these; pinned/ itself keeps other users out. */
-#define SHARED_MODE 0555
 
 static int add_opened(struct bundle *bundle, const char *name, int *fd, struct error *error)
 {
@@ -98,7 +97,7 @@ static int copy_files(const struct bundle *bundle, struct error *error)
         return -1;
     for (size_t i = 0; i < bundle->count; i++) {
         AUTO_FREE char *path = xprintf("%s/%s", staging, bundle->files[i].name);
-        if (file_clone(bundle->files[i].fd, AT_FDCWD, path, SHARED_MODE, error) < 0)
+        if (file_clone(bundle->files[i].fd, AT_FDCWD, path, JAIL_PROGRAM_MODE, error) < 0)
             return -1;
     }
     if (directory_sync(staging, error) < 0)

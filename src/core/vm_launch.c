@@ -1,3 +1,4 @@
+#include <glob.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -8,20 +9,46 @@
 #include "core/template.h"
 #include "core/vm.h"
 
+#define OWN_TOOLS "vmm"
+
+static int copy_file(const char *from, const char *to, const char *name, mode_t mode,
+                     struct error *error)
+{
+    AUTO_FREE char *source = xprintf("%s/%s", from, name);
+    AUTO_FREE char *target = xprintf("%s/%s", to, name);
+    AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot open %s", source);
+    return file_clone(fd, AT_FDCWD, target, mode, error);
+}
+
+static int copy_tools(const struct vm *vm, struct error *error)
+{
+    const char *shared = vm->core->platform.vmm.directory;
+    AUTO_FREE char *own = xprintf("%s/" OWN_TOOLS, vm->directory);
+    AUTO_FREE char *pattern = xprintf("%s/*", shared);
+    glob_t found = {0};
+    int result = 0;
+
+    if (mkdir(own, 0) < 0 || chmod(own, 0755) < 0)
+        return FAIL_ERRNO(error, "cannot create %s", own);
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
+        result = copy_file(shared, own, basename(found.gl_pathv[i]), JAIL_PROGRAM_MODE, error);
+    globfree(&found);
+    return result;
+}
+
 int vm_prepare_directory(const struct vm *vm, struct error *error)
 {
-    AUTO_FREE char *source = xprintf("%s/" BASE_DISK, vm->base->directory);
-    AUTO_FREE char *target = xprintf("%s/" BASE_DISK, vm->directory);
-
     if (mkdir(vm->directory, 0700) < 0)
         return FAIL_ERRNO(error, "cannot create %s", vm->directory);
+    if (vm->core->platform.choice.runtime->copies_program && copy_tools(vm, error) < 0)
+        return -1;
     if (vm->start == VM_BOOT)
         return 0;
-
-    AUTO_CLOSE int disk = open(source, O_RDONLY | O_CLOEXEC);
-    if (disk < 0)
-        return FAIL_ERRNO(error, "cannot open %s", source);
-    return file_clone(disk, AT_FDCWD, target, JAIL_WRITABLE_MODE, error);
+    return copy_file(vm->base->directory, vm->directory, BASE_DISK, JAIL_WRITABLE_MODE, error);
 }
 
 static void add_file(struct buffer *files, const char *inside, const char *directory,
@@ -58,6 +85,7 @@ int vm_launch(struct vm *vm, launcher_callback *on_launched, struct error *error
     AUTO_BUFFER struct buffer keeper_arguments = {0};
     AUTO_BUFFER struct buffer read_only = {0};
     AUTO_BUFFER struct buffer writable = {0};
+    AUTO_FREE char *own_tools = xprintf("%s/" OWN_TOOLS, vm->directory);
     AUTO_FREE char *log_path = xprintf("%s/" VM_LOG, vm->directory);
 
     AUTO_CLOSE int log = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -74,7 +102,7 @@ int vm_launch(struct vm *vm, launcher_callback *on_launched, struct error *error
     struct launch_message request = {
         LAUNCH_START,
         .id = vm->id,
-        .start = {.vmm_tools = platform->vmm.directory,
+        .start = {.vmm_tools = runtime->copies_program ? own_tools : platform->vmm.directory,
                   .keeper_tools = platform->keeper.directory,
                   .vmm_arguments = buffer_span(&arguments),
                   .vmm_environment = buffer_span(&environment),

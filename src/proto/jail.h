@@ -37,3 +37,4 @@ enum {
 /* A jail's uid owns no file. These modes are safe because no other user can reach the files. */
 #define JAIL_WRITABLE_MODE 0666
 #define JAIL_READABLE_MODE 0444
+#define JAIL_PROGRAM_MODE 0555

@@ -168,6 +168,7 @@ static int firecracker_save(struct vmm *vmm, struct error *error)
 
 const struct runtime runtime_firecracker = {
     .name = "firecracker",
+    .copies_program = true,
     .probe = firecracker_probe,
     .command = firecracker_command,
     .boot = firecracker_boot,

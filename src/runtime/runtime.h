@@ -17,6 +17,8 @@ struct installation {
 
 struct runtime {
     const char *name;
+    /* Each jail gets its own copy of the program, so that no two VMMs share its pages. */
+    bool copies_program;
 
     /* These two run in the server. */
     int (*probe)(struct installation *installation, struct error *error);

