@@ -46,7 +46,7 @@ class Figure:
         }
 
     def as_row(self) -> str:
-        row = f"{self.name:<48}{self.median:>9.2f}{self.p90:>9.2f}  {self.unit:<11}"
+        row = f"{self.name:<48}{self.median:>9.2f}{self.p90:>9.2f}  {self.unit:<13}"
         if self.ratio is not None:
             row += f"{self.ratio:.2f} of the floor  "
         if self.target is not None:
