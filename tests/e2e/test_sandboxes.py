@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from harness import RUNTIME, Result, Sandbox, expect, sse, wait_until
+from harness import RUNTIME, Result, Sandbox, deadline, expect, sse, wait_until
 
 BASE = {"template": "base"}
 WAIT = {"Prefer": "wait=120"}
@@ -175,6 +175,14 @@ def test_a_wait_that_ends_early_loses_nothing(make_server):
         assert expect(api.get(path))["state"] == "running"
         assert Sandbox(api, accepted["sandbox_id"]).get()["conditions"][0]["status"] == "false"
     assert expect(api.get(path, headers=WAIT))["state"] == "succeeded"
+
+    with ThreadPoolExecutor(1) as thread, no_vm_can_start(server):
+        waiting = thread.submit(api.post, "/v1/sandboxes", json=BASE, headers=WAIT)
+        wait_until(lambda: len(ids(api)) == 2)
+        server.process.terminate()
+        accepted = expect(waiting.result(), 202)
+    server.process.wait(deadline())
+    assert server.restart().api.finished(accepted["operation_id"])["kind"] == "create_sandbox"
 
 
 def test_a_repeated_request_gets_the_first_result(server, tenant):

@@ -288,6 +288,8 @@ void api_on_refusal(struct http_exchange *exchange, int status, const char *mess
         http_reply_field(exchange, "X-Request-Id", call->request_id);
     else
         call = open_call(api, exchange);
+    if (call->watcher->on_interrupt)
+        call->watcher->on_interrupt(call->watcher_context);
     error_set(&error, status == 503 ? ERROR_UNAVAILABLE : ERROR_INVALID, "%s", message);
     call_fail_with_status(call, status, &error);
 }

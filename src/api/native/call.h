@@ -21,6 +21,8 @@ struct call_watcher {
     void (*on_body_end)(void *context);
     void (*on_drain)(void *context);
     void (*on_message)(void *context, enum websocket_opcode opcode, struct span payload);
+    /* The server is about to refuse the request, as when it stops: the last chance to reply. */
+    void (*on_interrupt)(void *context);
     /* Comes once and last: the reply is finished, the client has left or the server stops. */
     void (*on_close)(void *context);
 };

@@ -95,9 +95,10 @@ static void on_operation_complete(struct operation_waiter *waiter,
     wait->reply(wait->call, operation);
 }
 
-static void on_wait_elapsed(uv_timer_t *timer)
+/* An error would make the client repeat a request that has in fact been accepted. */
+static void reply_unfinished(void *context)
 {
-    struct wait *wait = timer->data;
+    struct wait *wait = context;
     struct operation_record operation;
     struct error error;
 
@@ -107,6 +108,11 @@ static void on_wait_elapsed(uv_timer_t *timer)
         call_fail(wait->call, &error);
     else
         wait->reply(wait->call, &operation);
+}
+
+static void on_wait_elapsed(uv_timer_t *timer)
+{
+    reply_unfinished(timer->data);
 }
 
 static void free_wait(uv_handle_t *timer)
@@ -125,7 +131,8 @@ static void end_wait(void *context)
 static int reply_when_preferred(struct call *call, const struct operation_record *operation,
                                 operation_replier *reply)
 {
-    static const struct call_watcher watcher = {.on_close = end_wait};
+    static const struct call_watcher watcher = {.on_interrupt = reply_unfinished,
+                                                .on_close = end_wait};
     unsigned seconds = prefer_wait_seconds(http_request_head(call->exchange));
 
     if (seconds == 0)
