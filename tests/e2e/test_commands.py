@@ -98,7 +98,10 @@ def test_kill_leaves_no_child(sandbox, on_pty):
 
 def test_a_timeout_kills_the_whole_tree(sandbox):
     script = "setsid sleep 302 & (sleep 302 &); trap '' TERM; echo started; sleep 302"
-    result = sandbox.run(["sh", "-c", script], timeout="1.5s")
+    for timeout in ("1s", "5s", "30s"):  # until one leaves a busy host time to start the children
+        result = sandbox.run(["sh", "-c", script], timeout=timeout)
+        if result.stdout:
+            break
     assert result == Result(b"started\n", b"", 124, "timed_out")
     wait_until(lambda: count_processes(sandbox, "sleep 302") == 0, "the end of the children")
 

@@ -35,9 +35,9 @@ struct guest_stream {
     bool is_closed;
 };
 
-static struct core core;
+static struct core the_core;
 static struct sandbox the_sandbox;
-static struct error error;
+static struct error last_error;
 
 static struct world {
     struct guest_stream streams[STREAMS_MAX];
@@ -50,18 +50,18 @@ static struct world {
 
 /* The parts of the core that lead to a guest. */
 
-int64_t core_next_ordinal(struct core *owner)
+int64_t core_next_ordinal(struct core *core)
 {
-    return ++owner->last_ordinal;
+    return ++core->last_ordinal;
 }
 
-struct sandbox *sandbox_find(UNUSED struct core *owner, UNUSED const char *tenant,
-                             UNUSED const char *id, UNUSED struct error *failure)
+struct sandbox *sandbox_find(UNUSED struct core *core, UNUSED const char *tenant,
+                             UNUSED const char *id, UNUSED struct error *error)
 {
     return &the_sandbox;
 }
 
-int sandbox_check_usable(UNUSED const struct sandbox *sandbox, UNUSED struct error *failure)
+int sandbox_check_usable(UNUSED const struct sandbox *sandbox, UNUSED struct error *error)
 {
     return 0;
 }
@@ -69,7 +69,7 @@ int sandbox_check_usable(UNUSED const struct sandbox *sandbox, UNUSED struct err
 struct guest_stream *sandbox_open_stream(UNUSED struct sandbox *sandbox,
                                          const struct message *request,
                                          const struct guest_handler *handler, void *owner,
-                                         UNUSED struct error *failure)
+                                         UNUSED struct error *error)
 {
     CHECK(world.stream_count < STREAMS_MAX);
     world.streams[world.stream_count] = (struct guest_stream){request->type, handler, owner};
@@ -169,16 +169,16 @@ static int set_up(UNUSED void **state)
     static char user[] = "user";
 
     world = (struct world){0};
-    core = (struct core){.store = store_open(":memory:", &error)};
-    the_sandbox = (struct sandbox){{.id = "sbx_1", .tenant = tenant, .user = user}, &core};
-    sessions_init(&core);
-    return !core.store;
+    the_core = (struct core){.store = store_open(":memory:", &last_error)};
+    the_sandbox = (struct sandbox){{.id = "sbx_1", .tenant = tenant, .user = user}, &the_core};
+    sessions_init(&the_core);
+    return !the_core.store;
 }
 
 static int tear_down(UNUSED void **state)
 {
-    sessions_release(&core);
-    store_close(core.store);
+    sessions_release(&the_core);
+    store_close(the_core.store);
     return 0;
 }
 
@@ -188,7 +188,7 @@ static int try_create(struct session_grant *grant)
     AUTO_JSON json_t *env = json_pack("{ss}", "SECRET", "value");
     struct command command = {arguments, env, .open_stdin = true};
 
-    return session_create(&the_sandbox, SESSION_PROCESS, &command, NULL, grant, &error);
+    return session_create(&the_sandbox, SESSION_PROCESS, &command, NULL, grant, &last_error);
 }
 
 static struct session_grant create(void)
@@ -204,10 +204,10 @@ static struct attachment *attach(const struct session_grant *grant)
     static const struct attachment_handler handler = {on_started, on_output, on_gap, on_end};
     struct session_record session;
 
-    assert_int_equal(session_authenticate(&core, grant->record.id, grant->token, &session, &error),
-                     0);
-    struct attachment *attachment =
-        attachment_open(&core, &(struct attachment_request){&session}, &handler, NULL, &error);
+    assert_int_equal(
+        session_authenticate(&the_core, grant->record.id, grant->token, &session, &last_error), 0);
+    struct attachment *attachment = attachment_open(
+        &the_core, &(struct attachment_request){&session}, &handler, NULL, &last_error);
     assert_non_null(attachment);
     return attachment;
 }
@@ -216,7 +216,7 @@ static bool exists(const struct session_grant *grant)
 {
     struct session_record session;
 
-    return session_get(&the_sandbox, grant->record.id, &session, &error) == 0;
+    return session_get(&the_sandbox, grant->record.id, &session, &last_error) == 0;
 }
 
 static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
@@ -242,7 +242,7 @@ static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
         struct message request = {cases[i].request, .file.length = 3};
 
         world = (struct world){0};
-        assert_non_null(query_start(&the_sandbox, &request, &query_handler, NULL, &error));
+        assert_non_null(query_start(&the_sandbox, &request, &query_handler, NULL, &last_error));
         say_all(cases[i].replies);
         assert_int_equal(world.successes, cases[i].is_sound);
         assert_int_equal(world.failures, !cases[i].is_sound);
@@ -252,7 +252,7 @@ static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
 static void an_endless_listing_is_cut_off(UNUSED void **state)
 {
     assert_non_null(query_start(&the_sandbox, &(struct message){MESSAGE_FILE_LIST}, &query_handler,
-                                NULL, &error));
+                                NULL, &last_error));
     for (int i = 0; i <= DIRECTORY_ENTRIES_MAX; i++)
         say(newest_stream(), (struct message)ENTRY);
     assert_int_equal(world.failures, 1);
@@ -290,7 +290,8 @@ static void an_unanswered_start_is_repeated_only_while_that_is_safe(UNUSED void 
     attachment_close(attach(&grant));
     attachment_close(attach(&grant));
     assert_int_equal(newest_stream()->request, MESSAGE_SPAWN);
-    assert_int_equal(STORE_RUN(core.store, &error, "UPDATE sessions SET first_attached_at = 1"), 1);
+    assert_int_equal(
+        STORE_RUN(the_core.store, &last_error, "UPDATE sessions SET first_attached_at = 1"), 1);
     attachment_close(attach(&grant));
     assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
 }
@@ -305,7 +306,8 @@ static void a_started_command_is_never_sent_again_and_loses_its_variables(UNUSED
     attachment_close(first);
     attach(&grant);
     assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
-    assert_int_equal(store_get_command(core.store, "sbx_1", grant.record.id, &command, &error), 1);
+    assert_int_equal(
+        store_get_command(the_core.store, "sbx_1", grant.record.id, &command, &last_error), 1);
     assert_null(command.env);
 }
 
@@ -316,13 +318,15 @@ static void expiry_spares_the_record_of_a_running_process(UNUSED void **state)
 
     attach(&running);
     say(newest_stream(), (struct message)STARTED);
-    assert_int_equal(STORE_RUN(core.store, &error, "UPDATE sessions SET expires_at = 1"), 2);
+    assert_int_equal(STORE_RUN(the_core.store, &last_error, "UPDATE sessions SET expires_at = 1"),
+                     2);
     struct session_grant recent = create();
-    sessions_expire(&core);
+    sessions_expire(&the_core);
     assert_false(exists(&unused));
     assert_true(exists(&running) && exists(&recent));
-    assert_int_equal(session_renew(&core, "tenant", running.record.id, &unused, &error), -1);
-    assert_true(error_has_reason(&error, "session_ended"));
+    assert_int_equal(session_renew(&the_core, "tenant", running.record.id, &unused, &last_error),
+                     -1);
+    assert_true(error_has_reason(&last_error, "session_ended"));
 }
 
 static void only_an_ended_session_makes_room(UNUSED void **state)
@@ -334,8 +338,8 @@ static void only_an_ended_session_makes_room(UNUSED void **state)
     for (int i = 2; i < SESSIONS_PER_SANDBOX_MAX; i++)
         create();
     assert_int_equal(try_create(&extra), -1);
-    assert_int_equal(error.code, ERROR_BUSY);
-    assert_int_equal(session_revoke(&core, &revoked.record, &error), 0);
+    assert_int_equal(last_error.code, ERROR_BUSY);
+    assert_int_equal(session_revoke(&the_core, &revoked.record, &last_error), 0);
     assert_int_equal(try_create(&extra), 0);
     assert_true(exists(&oldest) && !exists(&revoked));
 }
@@ -343,7 +347,7 @@ static void only_an_ended_session_makes_room(UNUSED void **state)
 static void bytes_wait_for_a_resize_but_a_signal_not_for_bytes(UNUSED void **state)
 {
     struct session_grant grant = create();
-    struct input *input = input_new(&core, &grant.record, &input_handler, NULL);
+    struct input *input = input_new(&the_core, &grant.record, &input_handler, NULL);
 
     input_send(input, &(struct input_item){INPUT_RESIZE});
     input_send(input, &(struct input_item){INPUT_BYTES, .bytes = span_of_text("x")});
@@ -363,7 +367,7 @@ static void input_is_acknowledged_whole_and_only_once(UNUSED void **state)
     static const uint8_t bytes[INPUT_BACKLOG_MAX];
     struct input_item item = {INPUT_BYTES, .bytes = span_of(bytes, sizeof(bytes))};
     struct session_grant grant = create();
-    struct input *input = input_new(&core, &grant.record, &input_handler, NULL);
+    struct input *input = input_new(&the_core, &grant.record, &input_handler, NULL);
 
     input_start(input);
     assert_false(input_send(input, &item));
