@@ -80,7 +80,7 @@ static void relay_signals(struct attachment *attachment)
     for (int number; (number = interrupt_take()) != 0;) {
         if (number != SIGWINCH)
             send_signal(attachment, number);
-        else if (attachment->has_terminal)
+        else
             send_size(attachment);
         if ((number == SIGINT || number == SIGTERM) && ++attachment->signals == INSISTENT_SIGNALS)
             attachment->status = EXIT_BY_SIGNAL(number);
@@ -232,12 +232,12 @@ static int wait_and_relay(struct attachment *attachment, struct error *error)
     bool wants_input =
         attachment->takes_input &&
         attachment->input_sent - attachment->input_answered < INPUT_CHUNKS_UNANSWERED_MAX;
-    short socket_events = (has_pending ? 0 : POLLIN) | (dial->output.length > 0 ? POLLOUT : 0);
+    int socket_events = (has_pending ? 0 : POLLIN) | (dial->output.length > 0 ? POLLOUT : 0);
     struct pollfd watched[] = {
         {interrupt_fd(), POLLIN},
         {wants_input ? STDIN_FILENO : -1, POLLIN},
         {has_pending ? attachment->pending_fd : -1, POLLOUT},
-        {socket_events ? dial->fd : -1, socket_events},
+        {socket_events ? dial->fd : -1, (short)socket_events},
     };
     int64_t now = clock_monotonic_ms();
 
@@ -348,6 +348,8 @@ int attach_command(struct client *client, const char *sandbox_id, const json_t *
     int status;
 
     id_generate(key, "cli_");
+    if (attachment.has_terminal)
+        interrupt_catch_resizes();
     do {
         status = attach_once(&attachment, error);
         terminal_restore();

@@ -18,14 +18,20 @@ static void on_signal(int number)
     errno = saved;
 }
 
+/* Without SA_RESTART, so that a write to a stopped terminal returns. */
+static const struct sigaction action = {.sa_handler = on_signal};
+
+/* Unlike SIG_IGN, this is not passed on to the programs that we start. */
+static void on_broken_pipe(UNUSED int number)
+{
+}
+
 void interrupt_catch(void)
 {
-    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-    /* Without SA_RESTART, so that a write to a stopped terminal returns. */
-    const struct sigaction action = {.sa_handler = on_signal};
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
     CHECK(pipe2(queue, O_CLOEXEC | O_NONBLOCK) == 0);
-    signal(SIGPIPE, SIG_IGN);
+    signal(SIGPIPE, on_broken_pipe);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
         struct sigaction inherited;
 
@@ -34,6 +40,11 @@ void interrupt_catch(void)
         if (numbers[i] != SIGHUP || inherited.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
     }
+}
+
+void interrupt_catch_resizes(void)
+{
+    sigaction(SIGWINCH, &action, NULL);
 }
 
 int interrupt_fd(void)

@@ -7,6 +7,8 @@
 
 /* From now on the usual signals are queued instead of ending the process. */
 void interrupt_catch(void);
+/* SIGWINCH too, which cuts system calls short but never asks to give up. */
+void interrupt_catch_resizes(void);
 /* Readable while a signal is queued; -1 before interrupt_catch. */
 int interrupt_fd(void);
 /* The next queued signal, SIGWINCH included, or 0. */

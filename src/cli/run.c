@@ -68,11 +68,14 @@ int command_run(struct client *client, const struct arguments *arguments, struct
     char id[ID_SIZE];
 
     if (check_streams(arguments, error) < 0 ||
-        (arguments->copy && check_copy(arguments->copy, error) < 0) ||
-        client_open(client, CLIENT_MAY_EMBED, error) < 0)
+        (arguments->copy && check_copy(arguments->copy, error) < 0))
         return -1;
+    /* Already now, so that an embedded server that is still starting is taken back too. */
     interrupt_catch();
-    if (remote_create(client, arguments, id, error) < 0)
+    int opened = client_open(client, CLIENT_MAY_EMBED, error);
+    if (interrupt_wait(0))
+        return FAIL(error, ERROR_INTERNAL, "interrupted");
+    if (opened < 0 || remote_create(client, arguments, id, error) < 0)
         return -1;
     int status = run_in_new_sandbox(client, id, arguments, error);
     remote_discard(client, id);

@@ -237,6 +237,7 @@ static enum http_parse read_framing(struct http_head *head, struct http_fault *f
 
 static enum http_parse read_meaning(struct http_head *head, struct http_fault *fault)
 {
+    bool asks_to_close = http_head_lists(head, "Connection", "close");
     const char *host = http_head_field(head, "Host");
     const char *expectation = http_head_field(head, "Expect");
     bool is_modern = head->minor_version > 0;
@@ -248,7 +249,7 @@ static enum http_parse read_meaning(struct http_head *head, struct http_fault *f
     if (expectation && strcasecmp(expectation, "100-continue") != 0)
         return http_fail(fault, 417, "the only expectation that can be met is 100-continue");
     head->expects_continue = is_modern && expectation;
-    head->keeps_alive = is_modern && !http_head_lists(head, "Connection", "close");
+    head->keeps_alive = is_modern && !asks_to_close;
     return read_framing(head, fault);
 }
 

@@ -217,6 +217,15 @@ def test_exec_says_when_its_sandbox_is_deleted(cli, fresh_sandbox):
     assert b"deleted" in stderr
 
 
+def test_run_says_when_its_vm_dies(cli, server):
+    with cli.start("run", "--name", "doomed", "sh", "-c", "echo ready; sleep 300") as process:
+        assert process.stdout.readline() == b"ready\n"
+        (doomed,) = [each for each in server.api.pages("/v1/sandboxes") if each["name"] == "doomed"]
+        os.kill(server.jails()[doomed["id"]], signal.SIGKILL)
+        assert finish(process) == (125, b"", b"airlock: the sandbox's VM has failed\n")
+    assert "doomed" not in names(server.api)
+
+
 def test_run_outlives_a_crash_of_the_server(make_server):
     server = make_server()
     server.flags += ["--listen", urlsplit(server.url).netloc]
@@ -313,4 +322,14 @@ def test_an_embedded_run_leaves_nothing_running(cli, server, make_server):
         assert finish(process) == (6, b"", b"")
     assert not Path(f"/proc/{jail}").exists()
     assert list(unstarted.data_dir.glob("vms/*")) == []
+    assert processes_with(f"AIRLOCK_DATA_DIR={data_dir}") == []
+
+
+def test_an_embedded_server_that_is_still_booting_is_taken_back(cli, make_server):
+    data_dir = make_server(start=False, seeded=False).data_dir
+    alone = cli.having(AIRLOCK_URL=None, AIRLOCK_API_KEY=None, AIRLOCK_DATA_DIR=data_dir)
+    with alone.start("run", "echo", "ran") as process:
+        wait_until(lambda: list(data_dir.glob("embedded/vms/*/jail")))
+        process.send_signal(signal.SIGINT)
+        assert finish(process) == (130, b"", b"")
     assert processes_with(f"AIRLOCK_DATA_DIR={data_dir}") == []

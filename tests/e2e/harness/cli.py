@@ -4,6 +4,7 @@ import subprocess
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE
 
+from .server import SANITIZER_REPORT
 from .settings import AIRLOCK
 from .wait import deadline
 
@@ -17,7 +18,7 @@ class Cli:
         return Cli({k: v for k, v in {**self.env, **variables}.items() if v is not None})
 
     def __call__(self, *words, input=b"", **options):
-        return subprocess.run(
+        done = subprocess.run(
             [AIRLOCK, *words],
             env=self.env,
             input=input,
@@ -25,6 +26,8 @@ class Cli:
             timeout=deadline(180),
             **options,
         )
+        assert not SANITIZER_REPORT.search(done.stderr.decode(errors="replace")), done
+        return done
 
     def output(self, *words, **options):
         """What a command that must succeed in silence prints, without its last newline."""
