@@ -1,6 +1,6 @@
 guest_proto_sources = files('channel.c', 'link.c', 'message.c', 'wire.c')
 
 proto = declare_dependency(
-  link_with: static_library('proto', guest_proto_sources, 'launch.c', dependencies: base),
+  link_with: static_library('proto', guest_proto_sources, 'egress.c', 'launch.c', dependencies: base),
   dependencies: base,
 )
