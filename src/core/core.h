@@ -35,6 +35,7 @@ struct core_config {
     struct rate_limits rates;
     const struct pool_config *pools;
     size_t pool_count;
+    const char *secrets_key_path; /* NULL for SECRETS_KEY_FILE */
     /* No sandbox outlives this server, or is taken over from an earlier one. */
     bool ephemeral;
     /* Called once: sandboxes can be created or, with an error, never will be. */
@@ -47,6 +48,9 @@ struct core {
     struct core_config config;
     struct platform platform;
     struct launcher *launcher;
+    struct authority *authority;
+    struct secrets *secrets;
+    struct audit *audit;
 
     struct list templates;
     struct list bases;
