@@ -1,10 +1,21 @@
 #include "base/span.h"
 
+#include <ctype.h>
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they lie");
 
 bool span_equal(struct span a, struct span b)
 {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+struct span span_trim(struct span text)
+{
+    while (text.length > 0 && isspace(text.data[0]))
+        text = span_of(text.data + 1, text.length - 1);
+    while (text.length > 0 && isspace(text.data[text.length - 1]))
+        text.length--;
+    return text;
 }
 
 bool span_take(struct span *from, size_t length, struct span *taken)

@@ -24,6 +24,8 @@ static inline struct span span_of_text(const char *text)
 }
 
 bool span_equal(struct span a, struct span b);
+/* Without white space at either end. */
+struct span span_trim(struct span text);
 
 MUST_CHECK bool span_take(struct span *from, size_t length, struct span *taken);
 /* Takes up to and including the first `delimiter`; `taken` leaves the delimiter out. */

@@ -4,3 +4,16 @@ proto = declare_dependency(
   link_with: static_library('proto', guest_proto_sources, 'egress.c', 'launch.c', dependencies: base),
   dependencies: base,
 )
+
+policy = declare_dependency(
+  link_with: static_library(
+    'proto-policy',
+    'address.c',
+    'host.c',
+    'policy.c',
+    'request_path.c',
+    'verdict.c',
+    dependencies: [base, jansson],
+  ),
+  dependencies: [base, jansson],
+)
