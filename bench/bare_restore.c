@@ -48,7 +48,8 @@ static int enter_jail(char **argv, const struct machine *machine, struct error *
                 argv[STATE]);
     STRINGS_ADD(&writable, JAIL_DISK, argv[DISK]);
 
-    struct launch_message request = {.start = {.vmm_tools = argv[VMM_TOOLS],
+    struct launch_message request = {LAUNCH_START,
+                                     .start = {.vmm_tools = argv[VMM_TOOLS],
                                                .keeper_tools = argv[KEEPER_TOOLS],
                                                .read_only_files = buffer_span(&read_only),
                                                .writable_files = buffer_span(&writable),

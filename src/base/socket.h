@@ -6,7 +6,7 @@
 int unix_listen(const char *path, int type);
 int unix_connect(const char *path, int type);
 
-#define PASSED_FDS_MAX 2
+#define PASSED_FDS_MAX 3
 
 /* One message, with descriptors beside it. */
 int unix_send(int socket, struct span bytes, const int *fds, size_t fd_count);

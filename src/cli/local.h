@@ -20,7 +20,8 @@ struct local_server {
 
 /* Finds a running `airlock serve`. */
 int local_server_find(struct local_server *server, struct error *error);
-/* Failing that, shares an embedded server with other `airlock run`s, and waits until it is ready. */
+/* Failing that, shares an embedded server with other `airlock run`s, and waits until it is ready.
+ */
 int local_server_find_or_start(struct local_server *server, struct error *error);
 /* The last to leave an embedded server stops it. Harmless on a zeroed struct. */
 void local_server_release(struct local_server *server);

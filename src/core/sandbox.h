@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/base.h"
+#include "core/egress.h"
 #include "core/guest.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
@@ -18,25 +19,31 @@ struct sandbox {
     struct list node;
     struct list operations; /* unfinished, in order; the first may be running */
     struct list streams;    /* waiting for it to run */
-    bool is_busy;           /* waiting for its base or its VM */
+    bool is_busy;           /* waiting for its base, its VM or its gateway */
     struct base *base;
     struct base_waiter base_waiter;
     struct vm *vm;
+    struct egress *egress; /* NULL until it first has a network */
+    struct egress_waiter egress_waiter;
 };
 
 /* The front has checked each member against its limits. */
 struct sandbox_request {
     const char *tenant;
     const char *template_reference;
-    const char *name;   /* or NULL */
-    json_t *env;        /* or NULL */
-    json_t *metadata;   /* or NULL */
-    struct shape shape; /* 0 for the default */
+    const char *name;       /* or NULL */
+    json_t *env;            /* or NULL */
+    json_t *metadata;       /* or NULL */
+    struct shape shape;     /* 0 for the default */
+    json_t *network_policy; /* normalised, or NULL for no network */
+    json_t *secrets;        /* variables and the names of their secrets, or NULL */
 };
 
 struct sandbox_changes {
     json_t *metadata;   /* replaces the map; NULL keeps it */
     struct shape shape; /* vcpu and memory_mib; 0 keeps each */
+    bool sets_network_policy;
+    json_t *network_policy; /* normalised, or NULL for no network */
 };
 
 /* Fails with ERROR_NOT_FOUND. */

@@ -20,9 +20,12 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "launcher/cgroup.h"
+#include "proto/egress.h"
 #include "proto/jail.h"
 
-#define OPEN_FILES_MAX 1024
+#define VM_OPEN_FILES_MAX 1024
+#define NETWORK_OPEN_FILES_MAX 8192
+#define LOG_SIZE_MAX KIB(64)
 /* A VM's device state is far smaller. */
 #define FILE_SIZE_MIN MIB(64)
 /* When the host runs out of memory, a sandbox should go before the server does. */
@@ -34,7 +37,7 @@ pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd)
     struct clone_args arguments = {
         .flags = namespaces | CLONE_PIDFD | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
         .pidfd = (uintptr_t)pidfd,
-        .exit_signal = SIGCHLD,
+        .exit_signal = namespaces & CLONE_PARENT ? 0 : SIGCHLD, /* then it is inherited */
         .cgroup = cgroup >= 0 ? (uint64_t)cgroup : 0,
     };
 
@@ -80,12 +83,12 @@ static int lower_limit(int resource, uint64_t value)
     return setrlimit(resource, &limit);
 }
 
-static int set_limits(const struct confinement *confinement, uint64_t largest_writable,
-                      struct error *error)
+static int set_limits(const struct confinement *confinement, uint64_t open_files,
+                      uint64_t file_size, struct error *error)
 {
     /* Tasks are counted by uid, so that limit suits only a uid of the jail's own. */
-    if (lower_limit(RLIMIT_CORE, 0) < 0 || lower_limit(RLIMIT_NOFILE, OPEN_FILES_MAX) < 0 ||
-        lower_limit(RLIMIT_FSIZE, GREATER(largest_writable, FILE_SIZE_MIN)) < 0 ||
+    if (lower_limit(RLIMIT_CORE, 0) < 0 || lower_limit(RLIMIT_NOFILE, open_files) < 0 ||
+        lower_limit(RLIMIT_FSIZE, file_size) < 0 ||
         (confinement->is_root && lower_limit(RLIMIT_NPROC, JAIL_TASKS_MAX) < 0))
         return FAIL_ERRNO(error, "cannot set resource limits");
     return 0;
@@ -164,34 +167,36 @@ static int run_keeper(const struct confinement *confinement, int vmm_output, int
     return FAIL_ERRNO(error, "cannot run the keeper");
 }
 
+/* A gateway joins the user namespace of its VM, whose ids are mapped already. */
+static int take_identity(const struct confinement *confinement, struct error *error)
+{
+    if (!confinement->is_root && confinement->request->type != LAUNCH_START_GATEWAY &&
+        map_own_ids(confinement, error) < 0)
+        return -1;
+    return file_write(AT_FDCWD, "/proc/self/oom_score_adj", OOM_SCORE, error);
+}
+
 int confine_enter(const struct confinement *confinement, struct error *error)
 {
     uint64_t largest_writable;
 
-    if ((!confinement->is_root && map_own_ids(confinement, error) < 0) ||
-        file_write(AT_FDCWD, "/proc/self/oom_score_adj", OOM_SCORE, error) < 0 ||
-        make_tap(confinement->uid, error) < 0 ||
+    if (take_identity(confinement, error) < 0 || make_tap(confinement->uid, error) < 0 ||
         root_build(confinement, &largest_writable, error) < 0)
         return -1;
-    return set_limits(confinement, largest_writable, error);
+    return set_limits(confinement, VM_OPEN_FILES_MAX, GREATER(largest_writable, FILE_SIZE_MIN),
+                      error);
 }
 
 /* Returns only on failure, in either of the two processes. */
-static int confine(const struct confinement *confinement, struct error *error)
+static int run_vm(const struct confinement *confinement, struct error *error)
 {
-    sigset_t no_signals;
     int output[2];
     int vmm_pid;
 
-    umask(022);
-    sigemptyset(&no_signals);
-    if (dup2(confinement->log, STDERR_FILENO) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
-        sigprocmask(SIG_SETMASK, &no_signals, NULL) < 0)
-        return FAIL_ERRNO(error, "cannot reset the process");
     if (confine_enter(confinement, error) < 0)
         return -1;
-    if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || pipe2(output, O_CLOEXEC) < 0)
-        return FAIL_ERRNO(error, "cannot finish the jail");
+    if (pipe2(output, O_CLOEXEC) < 0)
+        return FAIL_ERRNO(error, "cannot make a pipe");
 
     /* A pid namespace inside ours: the VMM sees no other process, and dies with the keeper. */
     pid_t vmm = fork_into(CLONE_NEWPID, -1, &vmm_pid);
@@ -199,6 +204,51 @@ static int confine(const struct confinement *confinement, struct error *error)
         return FAIL_ERRNO(error, "cannot start the VMM");
     return vmm == 0 ? run_vmm(confinement, output[1], error)
                     : run_keeper(confinement, output[0], vmm_pid, error);
+}
+
+/* Like the keeper, each of the two installs its own seccomp filter once it is loaded. */
+static int run_gateway_or_dialer(const struct confinement *confinement, struct error *error)
+{
+    static const char *const environment[] = {"LD_LIBRARY_PATH=" EGRESS_TOOLS, "UV_USE_IO_URING=0",
+                                              NULL};
+    bool is_gateway = confinement->request->type == LAUNCH_START_GATEWAY;
+    const char *name = is_gateway ? "airlock-gateway" : "airlock-dialer";
+    int fds[GATEWAY_FD_UDP + 1] = {
+        STDIN_FILENO,
+        confinement->log,
+        confinement->log,
+        [EGRESS_FD_LISTENER] = confinement->listener,
+        [EGRESS_FD_PEER] = confinement->peer,
+    };
+    uint64_t largest_writable;
+
+    if (take_identity(confinement, error) < 0 ||
+        (is_gateway &&
+         tap_divert(confinement->is_root, &fds[GATEWAY_FD_TCP], &fds[GATEWAY_FD_UDP], error) < 0) ||
+        root_build(confinement, &largest_writable, error) < 0)
+        return -1;
+    if (arrange_fds(fds, is_gateway ? GATEWAY_FD_UDP + 1 : EGRESS_FD_PEER + 1) < 0)
+        return FAIL_ERRNO(error, "cannot pass descriptors to %s", name);
+    if (set_limits(confinement, NETWORK_OPEN_FILES_MAX, LOG_SIZE_MAX, error) < 0 ||
+        drop_privilege(confinement, error) < 0)
+        return -1;
+    execle(EGRESS_TOOLS "/" JAIL_PROGRAM, name, NULL, environment);
+    return FAIL_ERRNO(error, "cannot run %s", name);
+}
+
+static int confine(const struct confinement *confinement, struct error *error)
+{
+    sigset_t no_signals;
+
+    umask(022);
+    sigemptyset(&no_signals);
+    if (dup2(confinement->log, STDERR_FILENO) < 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+        sigprocmask(SIG_SETMASK, &no_signals, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot reset the process");
+    if (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0)
+        return FAIL_ERRNO(error, "cannot use the jail's namespaces (see `airlock doctor`)");
+    return confinement->request->type == LAUNCH_START ? run_vm(confinement, error)
+                                                      : run_gateway_or_dialer(confinement, error);
 }
 
 void confine_and_run(const struct confinement *confinement)

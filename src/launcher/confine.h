@@ -1,6 +1,7 @@
 /*
  * Builds a jail from inside. The caller is a new process with namespaces of its own and all
- * capabilities over them; it ends up as the keeper, with the VMM as its only child.
+ * capabilities over them. It ends up as the request's program: a gateway, a dialer, or a keeper
+ * with the VMM as its only child.
  */
 #pragma once
 
@@ -18,12 +19,13 @@ struct confinement {
     gid_t gid;
     int listener;
     int log;
+    int peer; /* of a gateway or a dialer */
 };
 
 /* Reports a failure in the log. */
 _Noreturn void confine_and_run(const struct confinement *confinement);
 
-/* Its first half: makes the tap, enters the jail's root and sets resource limits. */
+/* For a VM, its first half: makes the tap, enters the jail's root and sets resource limits. */
 int confine_enter(const struct confinement *confinement, struct error *error);
 
 /* clone3 with fork's behaviour. `cgroup` is a directory or -1. The parent gets a pidfd. */
@@ -31,6 +33,9 @@ pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd);
 
 /* The system calls that a VMM may make. */
 int vmm_filter_compile(struct buffer *program, struct error *error);
+
+/* Sends all that the guest sends to two new sockets, and nothing anywhere else. */
+int tap_divert(bool is_root, int *tcp, int *udp, struct error *error);
 
 /* Replaces the root with one that holds only what the request names. */
 int root_build(const struct confinement *confinement, uint64_t *largest_writable,

@@ -1,6 +1,7 @@
 #include "launcher/jails.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <linux/openat2.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,16 +20,16 @@
 #include "launcher/confine.h"
 #include "proto/jail.h"
 
-#define NAMESPACES                                                                                 \
-    (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+/* Every jail has these of its own. */
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 #define BACKGROUND_NICENESS 10
 #define RECORD_MAX KIB(4)
 #define RECORD_VERSION 1
 #define STAT_START_TIME_FIELD 22
 
 /*
- * A jail's record, vms/ID/jail, is one line: the keeper's pid, the format's version, the id, when
- * that process started, and the host's boot id. Together they name one process for all time.
+ * A jail's record is one line: its first process's pid, the format's version, the id, when that
+ * process started, and the host's boot id. Together they name one process for all time.
  */
 static char *describe(const char *id, pid_t pid)
 {
@@ -54,9 +55,10 @@ static char *describe(const char *id, pid_t pid)
 }
 
 /* The server owns these directories, and could have put links or a FIFO in them. */
-static int open_record(const char *id, int flags)
+static int open_record(const char *id, enum role role, int flags)
 {
-    AUTO_FREE char *path = xprintf(VMS_DIRECTORY "/%s/jail", id);
+    static const char *const names[ROLE_COUNT] = {VM_RECORD, DIALER_RECORD, GATEWAY_RECORD};
+    AUTO_FREE char *path = xprintf(VMS_DIRECTORY "/%s/%s", id, names[role]);
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC | O_NONBLOCK),
                            .mode = flags & O_CREAT ? 0644 : 0,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
@@ -67,18 +69,20 @@ static int open_record(const char *id, int flags)
 static int write_record(const struct jail *jail, struct error *error)
 {
     AUTO_FREE char *record = describe(jail->id, jail->pid);
-    AUTO_CLOSE int fd = record ? open_record(jail->id, O_WRONLY | O_CREAT | O_EXCL) : -1;
+    AUTO_CLOSE int fd =
+        record ? open_record(jail->id, jail->role, O_WRONLY | O_CREAT | O_EXCL) : -1;
 
     if (fd < 0 || fd_write_all(fd, span_of_text(record)) < 0)
         return FAIL_ERRNO(error, "cannot record the jail");
     return 0;
 }
 
-static struct jail *track(struct jails *jails, const char *id, pid_t pid, int pidfd)
+static struct jail *track(struct jails *jails, const char *id, enum role role, pid_t pid, int pidfd)
 {
     struct jail *jail = NEW(struct jail);
 
     text_copy(jail->id, sizeof(jail->id), id);
+    jail->role = role;
     jail->pid = pid;
     jail->pidfd = pidfd;
     list_append(&jails->all, &jail->node);
@@ -88,9 +92,9 @@ static struct jail *track(struct jails *jails, const char *id, pid_t pid, int pi
 }
 
 /* Only a record that a launcher wrote counts, or the server could have us kill any process. */
-static bool adopt(struct jails *jails, const char *id)
+static bool adopt(struct jails *jails, const char *id, enum role role)
 {
-    AUTO_CLOSE int fd = open_record(id, O_RDONLY);
+    AUTO_CLOSE int fd = open_record(id, role, O_RDONLY);
     AUTO_BUFFER struct buffer record = {0};
     struct stat status;
     struct span digits;
@@ -109,8 +113,18 @@ static bool adopt(struct jails *jails, const char *id)
     AUTO_FREE char *now = pidfd >= 0 ? describe(id, (pid_t)pid) : NULL;
     if (!now || !text_equal(now, buffer_text(&record)))
         return false;
-    track(jails, id, (pid_t)pid, fd_take(&pidfd));
+    track(jails, id, role, (pid_t)pid, fd_take(&pidfd));
     return true;
+}
+
+static void adopt_all_of(struct jails *jails, const char *id)
+{
+    bool vm_runs = adopt(jails, id, ROLE_VM);
+
+    adopt(jails, id, ROLE_DIALER);
+    adopt(jails, id, ROLE_GATEWAY);
+    if (!vm_runs && !jails_kill(jails, id, ROLE_VM))
+        cgroup_remove(jails->cgroup, id);
 }
 
 int jails_open(struct jails *jails, int epoll, struct error *error)
@@ -121,21 +135,34 @@ int jails_open(struct jails *jails, int epoll, struct error *error)
 
     DIR *listing = opendir(VMS_DIRECTORY);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (id_is_valid(entry->d_name, VM_ID_PREFIX) && !adopt(jails, entry->d_name))
-            cgroup_remove(jails->cgroup, entry->d_name);
+        if (id_is_valid(entry->d_name, VM_ID_PREFIX))
+            adopt_all_of(jails, entry->d_name);
     }
     if (listing)
         closedir(listing);
     return vmm_filter_compile(&jails->vmm_filter, error);
 }
 
-struct jail *jails_find(struct jails *jails, const char *id)
+struct jail *jails_find(struct jails *jails, const char *id, enum role role)
 {
     LIST_EACH (jail, &jails->all, struct jail, node) {
-        if (text_equal(jail->id, id))
+        if (jail->role == role && text_equal(jail->id, id))
             return jail;
     }
     return NULL;
+}
+
+bool jails_kill(struct jails *jails, const char *id, enum role first)
+{
+    bool found = false;
+
+    LIST_EACH (jail, &jails->all, struct jail, node) {
+        if (jail->role >= first && text_equal(jail->id, id)) {
+            pidfd_send_signal(jail->pidfd, SIGKILL, NULL, 0);
+            found = true;
+        }
+    }
+    return found;
 }
 
 /* Being nice is no use unless it can be undone, which takes root or a raised RLIMIT_NICE. */
@@ -190,55 +217,109 @@ static int release_child(struct jails *jails, struct jail *jail, bool background
     return 0;
 }
 
-int jail_start(struct jails *jails, const struct launch_message *request, int listener, int log,
+/*
+ * As fork_into, but into the VM's network namespace. Joining its user namespace cannot be undone,
+ * so a go-between does that, and makes the new process our child.
+ */
+static pid_t fork_beside(const struct jail *vm, int cgroup, int *pidfd)
+{
+    int joined = CLONE_NEWNET | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
+    pid_t pid = -1;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -1;
+
+    AUTO_CLOSE int reader = ends[0];
+    AUTO_CLOSE int writer = ends[1];
+    pid_t go_between = fork_into(0, cgroup, pidfd);
+    if (go_between == 0) {
+        if (setns(vm->pidfd, joined) == 0)
+            pid = fork_into(NAMESPACES | CLONE_PARENT, -1, pidfd);
+        if (pid == 0)
+            return 0;
+        pid = pid < 0 ? -errno : pid;
+        _exit(write(writer, &pid, sizeof(pid)) < 0);
+    }
+    fd_close(pidfd);
+    if (go_between < 0 || waitpid(go_between, NULL, 0) < 0 || read(reader, &pid, sizeof(pid)) < 0)
+        return -1;
+    errno = -pid;
+    return pid < 0 || (*pidfd = pidfd_open(pid, 0)) < 0 ? -1 : pid;
+}
+
+/* The dialer alone stays in the host's network namespace. */
+static pid_t fork_jail(enum role role, const struct jail *vm, int cgroup, int *pidfd)
+{
+    uint64_t user = geteuid() == 0 ? 0 : CLONE_NEWUSER;
+
+    if (role == ROLE_GATEWAY)
+        return fork_beside(vm, cgroup, pidfd);
+    return fork_into(NAMESPACES | user | (role == ROLE_VM ? CLONE_NEWNET : 0), cgroup, pidfd);
+}
+
+/* A VM's gateway and dialer count against its limits. */
+static int open_cgroup(struct jails *jails, const struct launch_message *request,
+                       struct error *error)
+{
+    if (request->type == LAUNCH_START)
+        return cgroup_create(jails->cgroup, request->id, request->start.vcpu,
+                             request->start.memory_mib, error);
+
+    int cgroup = openat(jails->cgroup, request->id, O_DIRECTORY | O_CLOEXEC);
+    return cgroup < 0 ? FAIL_ERRNO(error, "cannot open the VM's cgroup") : cgroup;
+}
+
+int jail_start(struct jails *jails, const struct launch_message *request, const int *fds,
                struct error *error)
 {
+    enum role role = request->type == LAUNCH_START          ? ROLE_VM
+                     : request->type == LAUNCH_START_DIALER ? ROLE_DIALER
+                                                            : ROLE_GATEWAY;
+    const struct jail *vm = jails_find(jails, request->id, ROLE_VM);
     struct confinement confinement = {
         .request = request,
         .vmm_filter = buffer_span(&jails->vmm_filter),
         .is_root = geteuid() == 0,
         .uid = geteuid(),
         .gid = getegid(),
-        .listener = listener,
-        .log = log,
+        .listener = fds[0],
+        .log = fds[1],
+        .peer = fds[2],
     };
     AUTO_CLOSE int cgroup = -1;
     int ends[2];
     int pidfd;
 
-    if (jails_find(jails, request->id))
+    if (fds[role == ROLE_VM ? 1 : 2] < 0)
+        return FAIL(error, ERROR_INVALID, "the request lacks its descriptors");
+    if (jails_find(jails, request->id, role))
         return FAIL(error, ERROR_CONFLICT, "%s is running already", request->id);
+    if (role != ROLE_VM && !vm)
+        return FAIL(error, ERROR_NOT_FOUND, "the VM has ended");
     if (list_count(&jails->all) >= JAILS_MAX)
-        return FAIL(error, ERROR_CAPACITY, "this host runs its limit of %d VMs", JAILS_MAX);
+        return FAIL(error, ERROR_CAPACITY, "this host runs its limit of %d jails", JAILS_MAX);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return FAIL_ERRNO(error, "cannot make a pipe");
 
     AUTO_CLOSE int from_parent = ends[0];
     AUTO_CLOSE int to_child = ends[1];
-    if (jails->cgroup >= 0) {
-        cgroup = cgroup_create(jails->cgroup, request->id, request->start.vcpu,
-                               request->start.memory_mib, error);
-        if (cgroup < 0)
-            return -1;
-    }
+    if (jails->cgroup >= 0 && (cgroup = open_cgroup(jails, request, error)) < 0)
+        return -1;
 
-    pid_t pid = fork_into(NAMESPACES | (confinement.is_root ? 0 : CLONE_NEWUSER), cgroup, &pidfd);
+    pid_t pid = fork_jail(role, vm, cgroup, &pidfd);
     if (pid < 0) {
         error_set_errno(error, "cannot make namespaces (see `airlock doctor`)");
-        cgroup_remove(jails->cgroup, request->id);
+        if (role == ROLE_VM)
+            cgroup_remove(jails->cgroup, request->id);
         return -1;
     }
     if (pid == 0) {
         fd_close(&to_child);
         run_child(&confinement, from_parent);
     }
-    return release_child(jails, track(jails, request->id, pid, pidfd), request->start.background,
-                         to_child, error);
-}
-
-void jail_kill(struct jail *jail)
-{
-    pidfd_send_signal(jail->pidfd, SIGKILL, NULL, 0);
+    return release_child(jails, track(jails, request->id, role, pid, pidfd),
+                         role == ROLE_VM && request->start.background, to_child, error);
 }
 
 void jail_forget(struct jails *jails, struct jail *jail)
@@ -247,10 +328,12 @@ void jail_forget(struct jails *jails, struct jail *jail)
 
     /* This fails for an adopted jail, which init reaps. */
     waitid(P_PIDFD, (id_t)jail->pidfd, &ignored, WEXITED | WNOHANG);
-    cgroup_remove(jails->cgroup, jail->id);
     /* A child that has yet to exec shares the descriptor, so closing it would not be enough. */
     epoll_ctl(jails->epoll, EPOLL_CTL_DEL, jail->pidfd, NULL);
     fd_close(&jail->pidfd);
     list_remove(&jail->node);
+    /* A gateway and a dialer do not outlive their VM. */
+    if (!jails_find(jails, jail->id, ROLE_VM) && !jails_kill(jails, jail->id, ROLE_VM))
+        cgroup_remove(jails->cgroup, jail->id);
     free(jail);
 }

@@ -8,15 +8,21 @@
 #include "base/list.h"
 #include "proto/launch.h"
 
-#define JAILS_MAX 8192
+#define JAILS_MAX 16384
+
+enum role {
+    ROLE_VM,
+    ROLE_DIALER,
+    ROLE_GATEWAY,
+    ROLE_COUNT,
+};
 
 struct jail {
     struct list node;
     char id[ID_SIZE];
-    pid_t pid; /* the keeper's, and the process group of the whole jail */
+    enum role role;
+    pid_t pid; /* of its first process, and the process group of them all */
     int pidfd; /* readable once every process in the jail is gone */
-    bool stop_requested;
-    uint32_t stop_serial;
 };
 
 struct jails {
@@ -28,12 +34,16 @@ struct jails {
 };
 
 int jails_open(struct jails *jails, int epoll, struct error *error);
-struct jail *jails_find(struct jails *jails, const char *id);
+struct jail *jails_find(struct jails *jails, const char *id, enum role role);
+/* Kills the VM's jails from that role on, and returns whether any of them is still there. */
+bool jails_kill(struct jails *jails, const char *id, enum role first);
 
-/* Returns once the jail's first process exists. What fails after that goes to `log`. */
-int jail_start(struct jails *jails, const struct launch_message *request, int listener, int log,
+/*
+ * `fds` are the request's. Returns once the jail's first process exists; what fails after that goes
+ * to its log.
+ */
+int jail_start(struct jails *jails, const struct launch_message *request, const int *fds,
                struct error *error);
 int jail_promote(struct jails *jails, struct jail *jail, struct error *error);
-void jail_kill(struct jail *jail);
 /* For a jail whose processes are gone. */
 void jail_forget(struct jails *jails, struct jail *jail);

@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/socket.h"
+#include "base/text.h"
 #include "launcher/cgroup.h"
 #include "launcher/jails.h"
 
@@ -24,8 +26,17 @@
 /* A server that reads no results for this long is dropped. */
 #define SEND_TIMEOUT_SECONDS 30
 
+/* A request that is answered once the jails that it killed are gone. */
+struct stop {
+    struct list node;
+    uint32_t serial;
+    char id[ID_SIZE];
+    enum role first;
+};
+
 struct launcher {
     struct jails jails;
+    struct list stops;
     uid_t owner;
     int listener;
     int server; /* or -1 */
@@ -41,8 +52,9 @@ static void drop_server(struct launcher *launcher)
 {
     epoll_ctl(launcher->jails.epoll, EPOLL_CTL_DEL, launcher->server, NULL);
     fd_close(&launcher->server);
-    LIST_EACH (jail, &launcher->jails.all, struct jail, node)
-        jail->stop_requested = false;
+    LIST_EACH (stop, &launcher->stops, struct stop, node)
+        free(stop);
+    list_init(&launcher->stops);
 }
 
 static void send_message(struct launcher *launcher, const struct launch_message *message)
@@ -90,30 +102,52 @@ enum {
     ANSWER_LATER = 1
 };
 
-static int perform(struct jails *jails, const struct launch_message *request, const int *fds,
+static int begin_stop(struct launcher *launcher, const struct launch_message *request,
+                      enum role first, struct error *error)
+{
+    if (!jails_kill(&launcher->jails, request->id, first))
+        return 0;
+    if (list_count(&launcher->stops) >= JAILS_MAX)
+        return FAIL(error, ERROR_BUSY, "too many jails are being stopped");
+
+    struct stop *stop = NEW(struct stop);
+    stop->serial = request->serial;
+    text_copy(stop->id, sizeof(stop->id), request->id);
+    stop->first = first;
+    list_append(&launcher->stops, &stop->node);
+    return ANSWER_LATER;
+}
+
+static int adjust(struct jails *jails, const struct launch_message *request, struct error *error)
+{
+    struct jail *vm = jails_find(jails, request->id, ROLE_VM);
+
+    if (!vm)
+        return FAIL(error, ERROR_NOT_FOUND, "the VM has ended");
+    if (request->type == LAUNCH_PROMOTE)
+        return jail_promote(jails, vm, error);
+    return jails->cgroup < 0 ? 0
+                             : cgroup_set_cpu(jails->cgroup, vm->id, request->set_cpu.vcpu, error);
+}
+
+static int perform(struct launcher *launcher, const struct launch_message *request, const int *fds,
                    struct error *error)
 {
-    if (request->type == LAUNCH_START && fds[0] >= 0 && fds[1] >= 0)
-        return jail_start(jails, request, fds[0], fds[1], error);
-    if (request->type <= LAUNCH_START)
+    switch (request->type) {
+    case LAUNCH_START:
+    case LAUNCH_START_DIALER:
+    case LAUNCH_START_GATEWAY:
+        return jail_start(&launcher->jails, request, fds, error);
+    case LAUNCH_STOP:
+        return begin_stop(launcher, request, ROLE_VM, error);
+    case LAUNCH_STOP_NETWORK:
+        return begin_stop(launcher, request, ROLE_DIALER, error);
+    case LAUNCH_PROMOTE:
+    case LAUNCH_SET_CPU:
+        return adjust(&launcher->jails, request, error);
+    default:
         return FAIL(error, ERROR_INVALID, "the launcher takes no such request");
-
-    struct jail *jail = jails_find(jails, request->id);
-    if (!jail)
-        return request->type == LAUNCH_STOP ? 0 : FAIL(error, ERROR_NOT_FOUND, "the VM has ended");
-    if (request->type == LAUNCH_PROMOTE)
-        return jail_promote(jails, jail, error);
-    if (request->type == LAUNCH_SET_CPU)
-        return jails->cgroup < 0
-                   ? 0
-                   : cgroup_set_cpu(jails->cgroup, jail->id, request->set_cpu.vcpu, error);
-
-    if (jail->stop_requested)
-        return FAIL(error, ERROR_CONFLICT, "the VM is being stopped already");
-    jail->stop_requested = true;
-    jail->stop_serial = request->serial;
-    jail_kill(jail);
-    return ANSWER_LATER;
+    }
 }
 
 static void serve_request(struct launcher *launcher)
@@ -127,7 +161,7 @@ static void serve_request(struct launcher *launcher)
     if (size <= 0 || !launch_decode(span_of(bytes, (size_t)size), &request)) {
         drop_server(launcher);
     } else {
-        int result = perform(&launcher->jails, &request, fds, &error);
+        int result = perform(launcher, &request, fds, &error);
         if (result != ANSWER_LATER)
             send_result(launcher, request.serial, result < 0 ? &error : NULL);
     }
@@ -135,14 +169,24 @@ static void serve_request(struct launcher *launcher)
         fd_close(&fds[i]);
 }
 
+static struct stop *find_finished_stop(struct launcher *launcher, const char *id)
+{
+    LIST_EACH (stop, &launcher->stops, struct stop, node) {
+        if (text_equal(stop->id, id) && !jails_kill(&launcher->jails, id, stop->first))
+            return stop;
+    }
+    return NULL;
+}
+
 static void on_jail_ended(struct launcher *launcher, struct jail *jail)
 {
-    bool awaited = jail->stop_requested;
-    uint32_t serial = jail->stop_serial;
+    AUTO_FREE char *id = xstrdup(jail->id);
 
     jail_forget(&launcher->jails, jail);
-    if (awaited)
-        send_result(launcher, serial, NULL);
+    for (struct stop *stop; (stop = find_finished_stop(launcher, id)); free(stop)) {
+        list_remove(&stop->node);
+        send_result(launcher, stop->serial, NULL);
+    }
 }
 
 static void serve(struct launcher *launcher)
@@ -178,6 +222,7 @@ static int start(struct launcher *launcher, struct error *error)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
         return FAIL_ERRNO(error, "cannot start");
     launcher->owner = directory.st_uid;
+    list_init(&launcher->stops);
     if (jails_open(&launcher->jails, epoll, error) < 0)
         return -1;
 

@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "launcher/confine.h"
+#include "proto/egress.h"
 #include "proto/jail.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
@@ -104,8 +105,8 @@ static int add_device(const struct confinement *confinement, int root, const cha
     return 0;
 }
 
-static int furnish(const struct confinement *confinement, int root, uint64_t *largest_writable,
-                   struct error *error)
+static int furnish_for_vm(const struct confinement *confinement, int root,
+                          uint64_t *largest_writable, struct error *error)
 {
     const struct launch_message *request = confinement->request;
     AUTO_CLOSE int run = new_tmpfs("0700", INERT | MOUNT_ATTR_NOEXEC);
@@ -130,6 +131,35 @@ static int furnish(const struct confinement *confinement, int root, uint64_t *la
     return request->start.kvm ? add_device(confinement, root, "/dev/kvm", error) : 0;
 }
 
+/* The host's own file, wherever its links lead. One that is missing stays so. */
+static int add_host_file(int root, const char *path, struct error *error)
+{
+    AUTO_CLOSE int file = open(path, O_PATH | O_CLOEXEC);
+
+    if (file >= 0 &&
+        bind_opened(file, root, path, S_IFREG, INERT | MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC) < 0)
+        return FAIL_ERRNO(error, "cannot provide %s", path);
+    return 0;
+}
+
+static int furnish_for_network(const struct launch_message *request, int root, struct error *error)
+{
+    struct stat status;
+
+    if (bind_source(request->start_network.tools, root, EGRESS_TOOLS, S_IFDIR, MOUNT_ATTR_RDONLY,
+                    &status, error) < 0)
+        return -1;
+    if (symlinkat(EGRESS_TOOLS, root, "lib64") < 0)
+        return FAIL_ERRNO(error, "cannot lay out the jail");
+    if (request->type == LAUNCH_START_GATEWAY)
+        return 0;
+    if (mkdirat(root, "etc", 0755) < 0)
+        return FAIL_ERRNO(error, "cannot lay out the jail");
+    if (add_host_file(root, "/etc/resolv.conf", error) < 0)
+        return -1;
+    return add_host_file(root, "/etc/hosts", error);
+}
+
 int root_build(const struct confinement *confinement, uint64_t *largest_writable,
                struct error *error)
 {
@@ -140,7 +170,10 @@ int root_build(const struct confinement *confinement, uint64_t *largest_writable
     if (root < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return FAIL_ERRNO(error, "cannot make the jail's root");
-    if (furnish(confinement, root, largest_writable, error) < 0)
+    *largest_writable = 0;
+    if ((confinement->request->type == LAUNCH_START
+             ? furnish_for_vm(confinement, root, largest_writable, error)
+             : furnish_for_network(confinement->request, root, error)) < 0)
         return -1;
     if (mount_setattr(root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0 ||
         fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||

@@ -23,6 +23,9 @@ static const struct wire_layout layouts[] = {
     [LAUNCH_STOP] = {true, {REQUEST_FIELDS}},
     [LAUNCH_PROMOTE] = {true, {REQUEST_FIELDS}},
     [LAUNCH_SET_CPU] = {true, {REQUEST_FIELDS, FIELD(set_cpu.vcpu)}},
+    [LAUNCH_START_DIALER] = {true, {REQUEST_FIELDS, FIELD(start_network.tools)}},
+    [LAUNCH_START_GATEWAY] = {true, {REQUEST_FIELDS, FIELD(start_network.tools)}},
+    [LAUNCH_STOP_NETWORK] = {true, {REQUEST_FIELDS}},
 };
 
 void launch_encode(const struct launch_message *message, struct buffer *to)

@@ -14,6 +14,10 @@
 /* Holds a directory per VM, named by its id, which the server makes before START. */
 #define VMS_DIRECTORY "vms"
 #define VM_ID_PREFIX "sbx_"
+/* The launcher records each jail there. The server removes a record before it starts another. */
+#define VM_RECORD "jail"
+#define DIALER_RECORD "dialer"
+#define GATEWAY_RECORD "gateway"
 #define LAUNCH_MESSAGE_MAX KIB(16)
 
 enum launch_type {
@@ -24,6 +28,11 @@ enum launch_type {
     LAUNCH_STOP = 17,    /* answered once nothing of the jail is left; an unknown id is fine */
     LAUNCH_PROMOTE = 18, /* lifts a background jail to normal priority */
     LAUNCH_SET_CPU = 19, /* moves the CPU quota, where there is one */
+
+    /* For a VM that runs. With three descriptors: a listener, a log and the other's socket. */
+    LAUNCH_START_DIALER = 20,
+    LAUNCH_START_GATEWAY = 21,
+    LAUNCH_STOP_NETWORK = 22, /* as STOP, which includes it, for those two alone */
 };
 
 struct launch_message {
@@ -58,6 +67,9 @@ struct launch_message {
         struct {
             uint32_t vcpu;
         } set_cpu;
+        struct {
+            const char *tools;
+        } start_network;
     };
 };
 

@@ -7,7 +7,8 @@
 #define COLUMNS                                                                                    \
     "id, tenant, ordinal, name, state, failure, template, template_digest, base, runtime, "        \
     "isolation, default_user, env, metadata, requested_vcpu, requested_memory_mib, "               \
-    "requested_disk_mib, vcpu, memory_mib, disk_mib, created_at, updated_at"
+    "requested_disk_mib, vcpu, memory_mib, disk_mib, created_at, updated_at, network_policy, "     \
+    "grants"
 
 static const char *const state_names[SANDBOX_STATE_COUNT] = {
     [SANDBOX_CREATING] = "creating", [SANDBOX_STARTING] = "starting", [SANDBOX_RUNNING] = "running",
@@ -41,6 +42,8 @@ void sandbox_record_release(struct sandbox_record *record)
     free(record->user);
     json_decref(record->env);
     json_decref(record->metadata);
+    json_decref(record->network_policy);
+    json_decref(record->grants);
     *record = (struct sandbox_record){0};
 }
 
@@ -50,7 +53,7 @@ int store_insert_sandbox(struct store *store, const struct sandbox_record *recor
     return STORE_RUN(
         store, error,
         "INSERT INTO sandboxes (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, "
-        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)",
+        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)",
         SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_INT(record->ordinal),
         SQL_TEXT(record->name), SQL_TEXT(state_names[record->state]), SQL_TEXT(record->failure),
         SQL_TEXT(record->template_name), SQL_TEXT(record->template_digest), SQL_TEXT(record->base),
@@ -58,7 +61,8 @@ int store_insert_sandbox(struct store *store, const struct sandbox_record *recor
         SQL_JSON(record->env), SQL_JSON(record->metadata), SQL_INT(record->requested.vcpu),
         SQL_INT(record->requested.memory_mib), SQL_INT(record->requested.disk_mib),
         SQL_INT(record->shape.vcpu), SQL_INT(record->shape.memory_mib),
-        SQL_INT(record->shape.disk_mib), SQL_INT(record->created_ms), SQL_INT(record->updated_ms));
+        SQL_INT(record->shape.disk_mib), SQL_INT(record->created_ms), SQL_INT(record->updated_ms),
+        SQL_JSON(record->network_policy), SQL_JSON(record->grants));
 }
 
 int store_update_sandbox(struct store *store, const struct sandbox_record *record,
@@ -66,12 +70,12 @@ int store_update_sandbox(struct store *store, const struct sandbox_record *recor
 {
     return STORE_RUN(store, error,
                      "UPDATE sandboxes SET state = $2, failure = $3, metadata = $4, "
-                     "requested_vcpu = $5, requested_memory_mib = $6, updated_at = $7 "
-                     "WHERE id = $1",
+                     "requested_vcpu = $5, requested_memory_mib = $6, updated_at = $7, "
+                     "network_policy = $8 WHERE id = $1",
                      SQL_TEXT(record->id), SQL_TEXT(state_names[record->state]),
                      SQL_TEXT(record->failure), SQL_JSON(record->metadata),
                      SQL_INT(record->requested.vcpu), SQL_INT(record->requested.memory_mib),
-                     SQL_INT(record->updated_ms));
+                     SQL_INT(record->updated_ms), SQL_JSON(record->network_policy));
 }
 
 int store_delete_sandbox(struct store *store, const char *id, struct error *error)
@@ -115,6 +119,8 @@ int store_load_sandboxes(struct store *store,
             .shape = read_shape(&rows, 17),
             .created_ms = rows_int(&rows, 20),
             .updated_ms = rows_int(&rows, 21),
+            .network_policy = rows_json(&rows, 22),
+            .grants = rows_json(&rows, 23),
         };
         text_copy(record.id, sizeof(record.id), rows_text(&rows, 0));
         visit(context, &record);

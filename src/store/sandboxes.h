@@ -37,6 +37,8 @@ struct sandbox_record {
     char *user;  /* commands and file operations run as this one by default */
     json_t *env; /* the template's variables, overridden by the caller's */
     json_t *metadata;
+    json_t *network_policy; /* normalised; NULL for no network */
+    json_t *grants;         /* of secrets, as secrets_grant made them */
     struct shape requested; /* 0 where the caller gave nothing */
     struct shape shape;     /* what the VM really has */
     int64_t created_ms;
@@ -47,7 +49,7 @@ void sandbox_record_release(struct sandbox_record *record);
 
 int store_insert_sandbox(struct store *store, const struct sandbox_record *record,
                          struct error *error);
-/* Writes the members that can change: state, failure, metadata, requested and updated_ms. */
+/* Writes the members that can change: state, failure, metadata, policy, requested, updated_ms. */
 int store_update_sandbox(struct store *store, const struct sandbox_record *record,
                          struct error *error);
 int store_delete_sandbox(struct store *store, const char *id, struct error *error);

@@ -20,6 +20,8 @@ const char *const schema_migrations[] = {
     "  default_user TEXT NOT NULL,"
     "  env TEXT NOT NULL,"
     "  metadata TEXT NOT NULL,"
+    "  network_policy TEXT,"
+    "  grants TEXT,"
     "  requested_vcpu BIGINT NOT NULL,"
     "  requested_memory_mib BIGINT NOT NULL,"
     "  requested_disk_mib BIGINT NOT NULL,"
