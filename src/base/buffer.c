@@ -13,6 +13,12 @@ void buffer_release(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
+void buffer_wipe(struct buffer *buffer)
+{
+    free_wiped(buffer->storage);
+    *buffer = (struct buffer){0};
+}
+
 struct span buffer_span(const struct buffer *buffer)
 {
     return buffer->storage ? span_of(buffer->storage + buffer->start, buffer->length)

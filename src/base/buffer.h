@@ -17,6 +17,9 @@ struct buffer {
 /* Frees the storage and leaves the buffer empty and usable. */
 void buffer_release(struct buffer *buffer);
 #define AUTO_BUFFER __attribute__((cleanup(buffer_release)))
+/* The same, for secrets. Growing leaves a copy behind, so reserve all the room first. */
+void buffer_wipe(struct buffer *buffer);
+#define AUTO_WIPED_BUFFER __attribute__((cleanup(buffer_wipe)))
 
 struct span buffer_span(const struct buffer *buffer);
 /* The content with a NUL after it, which is not counted in `length`. */

@@ -25,6 +25,16 @@ static inline void free_indirect(void *pointer)
 
 #define AUTO_FREE __attribute__((cleanup(free_indirect)))
 
+/* As free, for memory that has held a secret. */
+void free_wiped(void *memory);
+
+static inline void free_wiped_indirect(void *pointer)
+{
+    free_wiped(*(void **)pointer);
+}
+
+#define AUTO_WIPE __attribute__((cleanup(free_wiped_indirect)))
+
 /* Moves ownership out of a variable, leaving NULL. */
 #define TAKE(pointer)                                                                              \
     ({                                                                                             \

@@ -112,6 +112,8 @@ static const struct setting {
     {"tls-key", "FILE", read_text, FIELD(key), "and this PEM key"},
     {"data-dir", "DIR", read_text, FIELD(data_directory),
      "database, keys and VMs ($AIRLOCK_DATA_DIR)"},
+    {"secrets-key", "FILE", read_text, FIELD(core.secrets_key_path),
+     "encrypt secrets under this key, 64 hex digits (secrets.key in the data directory)"},
     {"runtime", "NAME", read_text, FIELD(runtime), "auto, firecracker or qemu (auto)"},
     {"pool", "TEMPLATE=N", read_pool, FIELD(pools),
      "keep N VMs warm (base=2); add ,vcpu=N ,memory=MIB or ,disk=MIB for another shape"},

@@ -6,14 +6,32 @@
 
 #include "core/core.h"
 #include "proto/egress.h"
+#include "store/audit.h"
+
+#define AUDIT_LIFETIME_MS (INT64_C(30) * 24 * 60 * 60 * 1000)
+/* For each decision apart, so that a guest cannot bury its denials under allowed requests. */
+#define AUDIT_SANDBOX_EVENTS_MAX 5000
+#define AUDIT_BATCH_EVENTS_MAX 1024
+/* From gateways, and as many again from the API. */
+#define AUDIT_TENANT_EVENTS_MAX 200000
 
 /* `core->loop` and `core->store` are set. */
 void audit_open(struct core *core);
-/* Writes what is waiting, and leaves no handle on the loop. Later events are written at once. */
+/*
+ * Writes what is waiting, and leaves no handle on the loop. Later events are written at once.
+ * Harmless if it was never opened.
+ */
 void audit_close(struct core *core);
-/* Removes what is too old. */
+/* Removes what is too old, and what a tenant has too much of. */
 void audit_expire(struct core *core);
 
 /* `event` is an EGRESS_AUDIT from that sandbox's gateway, and is not trusted. */
 void audit_gateway_event(struct core *core, const char *tenant, const char *sandbox_id,
                          const struct egress_message *event);
+/* For a change, as in "secret.rotate". `sandbox_id` may be NULL. Takes over `details`. */
+void audit_action(struct core *core, const char *tenant, const char *sandbox_id, const char *action,
+                  json_t *details);
+
+/* As store_list_audit, with what is still waiting. */
+int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,
+               void *context, struct error *error);

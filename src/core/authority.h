@@ -17,6 +17,6 @@ void authority_release(struct core *core);
 /* The root's certificate, without its key. */
 const char *authority_root_pem(const struct core *core);
 
-/* Makes an intermediate that can sign only leaves. The caller frees both PEMs, and wipes `key`. */
+/* Makes an intermediate that can sign only leaves. The caller frees both; see free_wiped. */
 int authority_issue(struct core *core, const char *sandbox_id, char **certificate, char **key,
                     struct error *error);

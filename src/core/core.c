@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
+#include "core/secret.h"
 #include "core/session.h"
 #include "core/template.h"
 #include "core/tenant.h"
@@ -54,7 +55,7 @@ void core_init(struct core *core, const struct core_config *config)
 
 int core_gather(struct core *core, const char *cache, struct error *error)
 {
-    if (platform_gather(&core->platform, cache, error) < 0)
+    if (secrets_gather(core, error) < 0 || platform_gather(&core->platform, cache, error) < 0)
         return -1;
     return templates_gather(core, cache, error);
 }
@@ -143,6 +144,7 @@ static void expire(uv_timer_t *timer)
     struct error error;
 
     if (store_delete_expired_idempotent(core->store, &error) < 0 ||
+        store_purge_secrets(core->store, &error) < 0 ||
         store_delete_operations_before(core->store, oldest_kept_ms, &error) < 0)
         log_error("cannot expire records: %s", error.message);
     sessions_expire(core);

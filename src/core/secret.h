@@ -1,25 +1,67 @@
 /*
  * Tenants' secrets. A value comes in through the API, rests encrypted under a key that is not in
- * the database, and goes out only to the gateways of sandboxes that were granted it.
+ * the database, and goes out only to the gateways of sandboxes that were granted it. Requests come
+ * straight from clients and are checked here. No error repeats a value.
  */
 #pragma once
 
-#include "base/json.h"
 #include "core/core.h"
+#include "store/idempotency.h"
+#include "store/secrets.h"
 
 #define SECRETS_KEY_FILE "secrets.key"
 
+#define SECRET_VALUE_MIN 4
+#define SECRET_VALUE_MAX KIB(8)
+#define SECRET_HOSTS_MAX 64
+#define SECRET_FORMER_VALUES_MAX 3
+#define TENANT_SECRETS_MAX 1000
+/* Through variables, and as many again through credential rules. */
+#define SANDBOX_SECRETS_MAX 32
+
+/* Reads the key that the operator has named, if any, while the process still can. */
+int secrets_gather(struct core *core, struct error *error);
 /*
- * Reads the key into `core->secrets`, or makes one if no secret is stored. The store is open.
- * Fails if the key is missing or is not the one that the stored secrets need.
+ * Once the store is open. Fails if secrets are stored and the key is missing or is not theirs.
+ * From then on, jansson wipes what it frees.
  */
 int secrets_open(struct core *core, struct error *error);
 /* Harmless if it was never opened. */
 void secrets_release(struct core *core);
 
+/* Managing them. The caller releases `record`, also after a failure, and refreshes the gateways. */
+
+struct secret_request {
+    const char *value;
+    const json_t *hosts;                   /* a rotation keeps them with NULL */
+    int64_t expires_ms;                    /* of this value; 0 for never */
+    int64_t per_minute;                    /* 0 for no limit; a rotation keeps it with -1 */
+    const struct idempotency *idempotency; /* or NULL */
+};
+
+int secret_create(struct core *core, const char *tenant, const char *name,
+                  const struct secret_request *request, struct secret_record *record,
+                  struct error *error);
+/* `reference` is an id or a name. Fails with ERROR_NOT_FOUND. */
+int secret_get(struct core *core, const char *tenant, const char *reference,
+               struct secret_record *record, struct error *error);
+/* These two take a record from secret_get. */
+int secret_rotate(struct core *core, struct secret_record *record,
+                  const struct secret_request *request, struct error *error);
+int secret_delete(struct core *core, struct secret_record *record, struct error *error);
+
+#define PLACEHOLDER_SIZE 64
+void secret_placeholder(const struct secret_record *record, char placeholder[PLACEHOLDER_SIZE]);
+
+/* Stands for a value where requests are compared. Without the key it confirms no guess. */
+int secrets_digest(struct core *core, const char *value, char digest[SHA256_HEX_SIZE],
+                   struct error *error);
+
+/* Giving them to sandboxes. */
+
 /*
  * `variables` is {"VAR": "secret name"} or NULL. Sets each variable in `env` to its placeholder,
- * and returns the grants to store with the sandbox: an object, perhaps empty, that holds no value.
+ * and returns the grants to store with the sandbox: {"VAR": "secret id"}, perhaps empty.
  */
 json_t *secrets_grant(struct core *core, const char *tenant, const json_t *variables, json_t *env,
                       struct error *error);
@@ -28,7 +70,7 @@ int secrets_check_policy(struct core *core, const char *tenant, const json_t *po
                          struct error *error);
 /*
  * The "secrets" of a gateway's configuration: those granted, and those that the policy's rules
- * name. Either may be NULL. In the server, jansson wipes what it frees.
+ * name. Either may be NULL. Policies here are in their normal form.
  */
 json_t *secrets_for_gateway(struct core *core, const char *tenant, const json_t *grants,
                             const json_t *policy, struct error *error);

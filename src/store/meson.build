@@ -1,10 +1,12 @@
 store = declare_dependency(
   link_with: static_library(
     'store',
+    'audit.c',
     'idempotency.c',
     'operations.c',
     'sandboxes.c',
     'schema.c',
+    'secrets.c',
     'sessions.c',
     'store.c',
     'tenants.c',

@@ -102,6 +102,31 @@ const char *const schema_migrations[] = {
     "  run_as TEXT NOT NULL,"
     "  terminal_rows BIGINT NOT NULL,"
     "  timeout_ns BIGINT NOT NULL);"
+
+    "CREATE TABLE secrets ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  hosts TEXT NOT NULL,"
+    "  sealed TEXT NOT NULL,"
+    "  version BIGINT NOT NULL,"
+    "  per_minute BIGINT NOT NULL,"
+    "  expires_at BIGINT NOT NULL,"
+    "  created_at BIGINT NOT NULL,"
+    "  updated_at BIGINT NOT NULL,"
+    "  deleted_at BIGINT NOT NULL);"
+    "CREATE UNIQUE INDEX secrets_by_name ON secrets (tenant, name) WHERE deleted_at = 0;"
+
+    "CREATE TABLE audit_events ("
+    "  ordinal BIGINT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  source TEXT NOT NULL,"
+    "  action TEXT NOT NULL,"
+    "  sandbox_id TEXT,"
+    "  happened_at BIGINT NOT NULL,"
+    "  details TEXT NOT NULL);"
+    "CREATE INDEX audit_events_by_tenant ON audit_events (tenant, ordinal, source);"
+    "CREATE INDEX audit_events_by_sandbox ON audit_events (sandbox_id, action, ordinal);"
     ,
 };
 // clang-format on

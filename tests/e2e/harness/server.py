@@ -15,7 +15,7 @@ from .settings import AIRLOCK, RUNTIME
 from .wait import deadline, wait_until
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
-REUSABLE_DIRECTORIES = ("bases", "pinned")
+REUSABLE_DIRECTORIES = ("authority", "bases", "pinned")
 
 
 def start_time(pid):
@@ -51,7 +51,7 @@ class Server:
         owner = other.data_dir.stat()
         self.data_dir.mkdir(mode=owner.st_mode)
         os.chown(self.data_dir, owner.st_uid, owner.st_gid)
-        sources = [other.data_dir / name for name in REUSABLE_DIRECTORIES]
+        sources = [path for path in other.data_dir.iterdir() if path.name in REUSABLE_DIRECTORIES]
         subprocess.run(["cp", "--archive", "--link", *sources, self.data_dir], check=True)
 
     @property

@@ -1,0 +1,253 @@
+#include "core/audit.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define BATCH_MS 250
+
+static const char *const decision_names[AUDIT_DECISION_END] = {
+    [AUDIT_ALLOW] = "allow", [AUDIT_DENY] = "deny",       [AUDIT_INJECT] = "inject",
+    [AUDIT_SCRUB] = "scrub", [AUDIT_DROPPED] = "dropped",
+};
+
+struct waiting_event {
+    struct list node;
+    struct audit_record record;
+};
+
+/* What one gateway has sent since the last write. */
+struct batch {
+    struct list node;
+    char *tenant;
+    char *sandbox_id;
+    struct list events;
+    int counts[AUDIT_DECISION_END];
+    int64_t dropped;
+};
+
+struct audit {
+    struct core *core;
+    struct list batches;
+    uv_timer_t timer;
+};
+
+static struct batch *batch_new(const char *tenant, const char *sandbox_id)
+{
+    struct batch *batch = NEW(struct batch);
+
+    batch->tenant = xstrdup(tenant);
+    batch->sandbox_id = xstrdup(sandbox_id);
+    list_init(&batch->events);
+    return batch;
+}
+
+static void batch_free(struct batch *batch)
+{
+    LIST_EACH (event, &batch->events, struct waiting_event, node) {
+        json_decref(event->record.details);
+        free(event);
+    }
+    free(batch->tenant);
+    free(batch->sandbox_id);
+    free(batch);
+}
+
+static void batch_append(struct core *core, struct batch *batch, enum audit_decision decision,
+                         int64_t time_ms, json_t *details)
+{
+    struct waiting_event *event = NEW(struct waiting_event);
+
+    event->record = (struct audit_record){
+        .ordinal = core_next_ordinal(core),
+        .tenant = batch->tenant,
+        .source = AUDIT_SOURCE_GATEWAY,
+        .action = decision_names[decision],
+        .sandbox_id = batch->sandbox_id,
+        .time_ms = time_ms,
+        .details = details,
+    };
+    list_append(&batch->events, &event->node);
+    batch->counts[decision]++;
+}
+
+static int batch_write(struct core *core, struct batch *batch, struct error *error)
+{
+    if (batch->dropped > 0)
+        batch_append(core, batch, AUDIT_DROPPED, clock_wall_ms(),
+                     json_pack("{sI}", "count", (json_int_t)batch->dropped));
+    LIST_EACH (event, &batch->events, struct waiting_event, node) {
+        if (store_insert_audit(core->store, &event->record, error) < 0)
+            return -1;
+    }
+    for (int i = 0; i < AUDIT_DECISION_END; i++) {
+        if (batch->counts[i] > 0 &&
+            store_trim_sandbox_audit(core->store, batch->sandbox_id, decision_names[i],
+                                     AUDIT_SANDBOX_EVENTS_MAX, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Empties the list even if the database fails, since memory must stay bounded. */
+static void write_batches(struct core *core, struct list *batches)
+{
+    struct error error;
+
+    if (list_is_empty(batches))
+        return;
+    int result = store_begin(core->store, SURVIVES_CRASH, &error);
+    LIST_EACH (batch, batches, struct batch, node) {
+        if (result == 0)
+            result = batch_write(core, batch, &error);
+        batch_free(batch);
+    }
+    list_init(batches);
+    if (store_end(core->store, result, &error) < 0)
+        log_error("audit events were lost: %s", error.message);
+}
+
+static void on_batch_due(uv_timer_t *timer)
+{
+    struct audit *audit = timer->data;
+
+    write_batches(audit->core, &audit->batches);
+}
+
+void audit_open(struct core *core)
+{
+    struct audit *audit = core->audit = NEW(struct audit);
+    int64_t last = 0;
+    struct error error;
+
+    audit->core = core;
+    list_init(&audit->batches);
+    uv_timer_init(core->loop, &audit->timer);
+    audit->timer.data = audit;
+    /* The clock may have been set back. */
+    if (store_last_audit_ordinal(core->store, &last, &error) < 0)
+        log_error("cannot read the audit log: %s", error.message);
+    core->last_ordinal = GREATER(core->last_ordinal, last);
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void audit_close(struct core *core)
+{
+    struct audit *audit = TAKE(core->audit);
+
+    if (!audit)
+        return;
+    write_batches(core, &audit->batches);
+    uv_close((uv_handle_t *)&audit->timer, on_closed);
+}
+
+void audit_expire(struct core *core)
+{
+    struct store *store = core->store;
+    struct error error;
+
+    if (store_delete_audit_before(store, (clock_wall_ms() - AUDIT_LIFETIME_MS) * 1000, &error) <
+            0 ||
+        store_trim_tenants_audit(store, AUDIT_SOURCE_GATEWAY, AUDIT_TENANT_EVENTS_MAX, &error) <
+            0 ||
+        store_trim_tenants_audit(store, AUDIT_SOURCE_API, AUDIT_TENANT_EVENTS_MAX, &error) < 0)
+        log_error("cannot expire audit events: %s", error.message);
+}
+
+static json_t *details_of(const struct egress_message *event)
+{
+    const struct {
+        const char *name;
+        const char *text;
+        size_t length_max;
+    } members[] = {
+        {"protocol", event->audit.protocol, 16}, {"host", event->audit.host, 255},
+        {"method", event->audit.method, 32},     {"path", event->audit.path, AUDIT_TEXT_MAX},
+        {"rule", event->audit.rule, 128},        {"secret", event->audit.secret, 64},
+        {"reason", event->audit.reason, 256},
+    };
+    json_t *details = json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
+        AUTO_FREE char *text = xstrndup(members[i].text, members[i].length_max);
+
+        text_make_printable(text);
+        if (*text)
+            json_object_set_new(details, members[i].name, json_string(text));
+    }
+    if (event->audit.port > 0 && event->audit.port <= UINT16_MAX)
+        json_object_set_new(details, "port", json_integer(event->audit.port));
+    return details;
+}
+
+static struct batch *batch_for(struct list *batches, const char *tenant, const char *sandbox_id)
+{
+    LIST_EACH (batch, batches, struct batch, node) {
+        if (text_equal(batch->sandbox_id, sandbox_id))
+            return batch;
+    }
+
+    struct batch *batch = batch_new(tenant, sandbox_id);
+    list_append(batches, &batch->node);
+    return batch;
+}
+
+void audit_gateway_event(struct core *core, const char *tenant, const char *sandbox_id,
+                         const struct egress_message *event)
+{
+    struct audit *audit = core->audit;
+    uint32_t decision = event->audit.decision;
+    int64_t now = clock_wall_ms();
+    struct list alone;
+
+    if (decision >= AUDIT_DECISION_END)
+        return;
+    list_init(&alone);
+    struct batch *batch = batch_for(audit ? &audit->batches : &alone, tenant, sandbox_id);
+    /* A gateway queues its events while no server runs, so its own time is the better one. */
+    int64_t time_ms = LESSER(GREATER(event->audit.time_ms, now - AUDIT_LIFETIME_MS), now);
+
+    if (decision == AUDIT_DROPPED)
+        batch->dropped += event->audit.count;
+    else if (batch->counts[decision] == AUDIT_BATCH_EVENTS_MAX)
+        batch->dropped++;
+    else
+        batch_append(core, batch, decision, time_ms, details_of(event));
+
+    if (!audit)
+        write_batches(core, &alone);
+    else if (!uv_is_active((uv_handle_t *)&audit->timer))
+        uv_timer_start(&audit->timer, on_batch_due, BATCH_MS, 0);
+}
+
+void audit_action(struct core *core, const char *tenant, const char *sandbox_id, const char *action,
+                  json_t *details)
+{
+    const struct audit_record record = {
+        .ordinal = core_next_ordinal(core),
+        .tenant = tenant,
+        .source = AUDIT_SOURCE_API,
+        .action = action,
+        .sandbox_id = sandbox_id,
+        .time_ms = clock_wall_ms(),
+        .details = details,
+    };
+    struct error error;
+
+    if (store_insert_audit(core->store, &record, &error) < 0)
+        log_error("the audit event %s was lost: %s", action, error.message);
+    json_decref(details);
+}
+
+int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,
+               void *context, struct error *error)
+{
+    if (core->audit)
+        write_batches(core, &core->audit->batches);
+    return store_list_audit(core->store, query, visit, context, error);
+}

@@ -1,0 +1,10 @@
+/* The key that secrets rest under, and what is done with it. For secret*.c only. */
+#pragma once
+
+#include "core/secret.h"
+
+/* Makes the key if there is none yet, and sets `sealed` to `values`, an array of strings. */
+int secret_seal(struct core *core, struct secret_record *record, const json_t *values,
+                struct error *error);
+/* The values, newest first. Fails if the record's tenant, id or hosts were altered. */
+json_t *secret_unseal(struct core *core, const struct secret_record *record, struct error *error);
