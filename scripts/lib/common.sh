@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installing and building, for the scripts beside this directory. They run in the repository's root.
 
-readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf libarchive-dev
+readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf
     libbrotli-dev libc-ares-dev libcurl4-openssl-dev libjansson-dev libnghttp2-dev libseccomp-dev
     libsqlite3-dev libssl-dev libuv1-dev libzstd-dev zlib1g-dev)
 readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86)
