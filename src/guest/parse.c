@@ -1,20 +1,9 @@
 #include "guest/parse.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
 
 /* One more would be -1, which tells setresuid to change nothing. */
 #define ID_MAX (UINT32_MAX - 1)
-
-static struct span trim(struct span text)
-{
-    while (text.length > 0 && isspace(text.data[0]))
-        text = span_of(text.data + 1, text.length - 1);
-    while (text.length > 0 && isspace(text.data[text.length - 1]))
-        text.length--;
-    return text;
-}
 
 /* Takes up to the delimiter or the end, without the white space around it. */
 static struct span take_field(struct span *from, uint8_t delimiter)
@@ -25,7 +14,7 @@ static struct span take_field(struct span *from, uint8_t delimiter)
         field = *from;
         from->length = 0;
     }
-    return trim(field);
+    return span_trim(field);
 }
 
 static bool take_id(struct span *line, uint32_t *id)
@@ -112,7 +101,7 @@ bool parse_counter(struct span file, const char *label, uint64_t *value)
         struct span start;
 
         if (span_take(&line, strlen(label), &start) && span_equal(start, span_of_text(label))) {
-            line = trim(line);
+            line = span_trim(line);
             return text_parse_number(take_field(&line, ' '), INT64_MAX, value);
         }
     }
