@@ -4,11 +4,13 @@
 
 void http_body_start(struct http_body *body, const struct http_head *head)
 {
-    *body = (struct http_body){.remaining = head->content_length};
+    *body = (struct http_body){.remaining = head->content_length, .is_response = head->status != 0};
     if (head->is_chunked)
         body->state = HTTP_BODY_CHUNK_SIZE;
     else if (body->remaining > 0)
         body->state = HTTP_BODY_PLAIN;
+    else if (body->is_response && !head->has_content_length)
+        body->state = HTTP_BODY_UNTIL_CLOSE;
 }
 
 static enum http_parse take_line(struct span *input, struct span *line, struct http_fault *fault)
@@ -67,7 +69,8 @@ static enum http_parse read_line(struct http_body *body, struct span line, struc
     struct span value;
 
     if (body->state == HTTP_BODY_CHUNK_SIZE) {
-        if (!parse_chunk_size(line, &body->remaining))
+        /* Some servers pad the size with spaces. */
+        if (!parse_chunk_size(body->is_response ? http_trimmed(line) : line, &body->remaining))
             return http_fail(fault, 400, "a chunk's size must be one hexadecimal number");
         body->state = body->remaining > 0 ? HTTP_BODY_CHUNK_DATA : HTTP_BODY_TRAILERS;
     } else if (body->state == HTTP_BODY_CHUNK_END) {
@@ -82,6 +85,12 @@ static enum http_parse read_line(struct http_body *body, struct span line, struc
             return http_fail(fault, 431, "the trailers are larger than 16 KiB");
         if (!http_field_split(line, &name, &value))
             return http_fail(fault, 400, "a trailer must be a name, a colon and a value");
+        if (body->trailers) {
+            buffer_append_span(body->trailers, name);
+            buffer_append_u8(body->trailers, '\0');
+            buffer_append_span(body->trailers, value);
+            buffer_append_u8(body->trailers, '\0');
+        }
     }
     return HTTP_PARSE_DONE;
 }
@@ -90,6 +99,10 @@ enum http_parse http_body_decode(struct http_body *body, struct span *input, str
                                  struct http_fault *fault)
 {
     *content = span_of("", 0);
+    if (body->state == HTTP_BODY_UNTIL_CLOSE) {
+        CHECK(span_take(input, input->length, content));
+        return HTTP_PARSE_MORE;
+    }
     while (body->state != HTTP_BODY_ENDED && body->remaining == 0) {
         struct span line;
         enum http_parse result = take_line(input, &line, fault);

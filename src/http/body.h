@@ -1,6 +1,6 @@
 /*
- * The framing of an HTTP/1.1 body, by length or in chunks. The decoder does no I/O, keeps no copy
- * and trusts nothing. Chunk extensions and trailers are checked and dropped.
+ * The framing of an HTTP/1.1 body: by length, in chunks, or until the connection closes. The
+ * decoder does no I/O, keeps no copy and trusts nothing. Chunk extensions are checked and dropped.
  */
 #pragma once
 
@@ -14,6 +14,7 @@ struct http_body {
     enum http_body_state {
         HTTP_BODY_ENDED,
         HTTP_BODY_PLAIN,
+        HTTP_BODY_UNTIL_CLOSE, /* the caller sees the end, not the decoder */
         HTTP_BODY_CHUNK_SIZE,
         HTTP_BODY_CHUNK_DATA,
         HTTP_BODY_CHUNK_END,
@@ -21,8 +22,12 @@ struct http_body {
     } state;
     uint64_t remaining;
     size_t trailer_bytes;
+    bool is_response;
+    /* Set this after the start to keep trailers: each name and each value, with a NUL after it. */
+    struct buffer *trailers;
 };
 
+/* A response has a body only if http_response_has_body says so. */
 void http_body_start(struct http_body *body, const struct http_head *head);
 /*
  * Takes framing and at most one piece of content from the front of `input`; `content` points into

@@ -79,13 +79,14 @@ static bool take_head(struct span *from, struct frame_head *head)
 }
 
 /* What is wrong with the frame, or NULL. */
-static const char *find_violation(const struct websocket_decoder *decoder, struct frame_head head)
+static const char *find_violation(enum websocket_side sender, bool is_in_message,
+                                  struct frame_head head)
 {
     unsigned opcode = head.first & OPCODE_BITS;
 
     if ((head.first & RESERVED_BITS) || (opcode & ~CONTROL_BIT) > WEBSOCKET_BINARY)
         return "a frame has reserved bits or an unknown opcode";
-    if (((head.second & MASKED_BIT) != 0) != (decoder->sender == WEBSOCKET_CLIENT))
+    if (((head.second & MASKED_BIT) != 0) != (sender == WEBSOCKET_CLIENT))
         return "clients must mask their frames, and servers must not";
     if ((head.second & LENGTH_BITS) != length_code(head.length))
         return "a frame's length is not in its shortest form";
@@ -93,7 +94,7 @@ static const char *find_violation(const struct websocket_decoder *decoder, struc
         bool is_allowed = (head.first & FINAL_BIT) && head.length <= SHORT_LENGTH_MAX;
         return is_allowed ? NULL : "a control frame is fragmented or too long";
     }
-    if ((opcode == WEBSOCKET_CONTINUATION) == (decoder->unfinished == WEBSOCKET_CONTINUATION))
+    if ((opcode == WEBSOCKET_CONTINUATION) != is_in_message)
         return "the fragments of a message are out of order";
     return NULL;
 }
@@ -130,7 +131,8 @@ enum http_parse websocket_decode(struct websocket_decoder *decoder, struct span 
     if (decoder->unfinished == WEBSOCKET_CONTINUATION)
         buffer_clear(&decoder->message);
     while (take_head(&rest, &head)) {
-        const char *violation = find_violation(decoder, head);
+        const char *violation =
+            find_violation(decoder->sender, decoder->unfinished != WEBSOCKET_CONTINUATION, head);
         enum websocket_opcode opcode = head.first & OPCODE_BITS;
         bool is_control = opcode & CONTROL_BIT;
         struct span mask;
@@ -165,8 +167,29 @@ void websocket_decoder_release(struct websocket_decoder *decoder)
     buffer_release(&decoder->control);
 }
 
-void websocket_encode(struct buffer *to, enum websocket_side sender, enum websocket_opcode opcode,
-                      struct span payload)
+enum http_parse websocket_take_server_head(struct span *input, bool is_in_message,
+                                           struct websocket_frame *frame, struct http_fault *fault)
+{
+    struct span rest = *input;
+    struct frame_head head;
+
+    if (!take_head(&rest, &head))
+        return HTTP_PARSE_MORE;
+    const char *violation = find_violation(WEBSOCKET_SERVER, is_in_message, head);
+    if (violation)
+        return http_fail(fault, WEBSOCKET_PROTOCOL_ERROR, violation);
+    *input = rest;
+    *frame = (struct websocket_frame){
+        .opcode = head.first & OPCODE_BITS,
+        .is_final = head.first & FINAL_BIT,
+        .is_control = head.first & CONTROL_BIT,
+        .length = head.length,
+    };
+    return HTTP_PARSE_DONE;
+}
+
+void websocket_encode_fragment(struct buffer *to, enum websocket_side sender,
+                               enum websocket_opcode opcode, bool is_final, struct span payload)
 {
     uint8_t code = length_code(payload.length);
     uint8_t key[MASK_SIZE] = {0};
@@ -174,11 +197,17 @@ void websocket_encode(struct buffer *to, enum websocket_side sender, enum websoc
 
     if (mask.length > 0)
         random_fill(key, sizeof(key));
-    buffer_append_u8(to, FINAL_BIT | opcode);
+    buffer_append_u8(to, (is_final ? FINAL_BIT : 0) | opcode);
     buffer_append_u8(to, code | (mask.length > 0 ? MASKED_BIT : 0));
     append_big_endian(to, length_size(code), payload.length);
     buffer_append_span(to, mask);
     append_masked(to, payload, mask);
+}
+
+void websocket_encode(struct buffer *to, enum websocket_side sender, enum websocket_opcode opcode,
+                      struct span payload)
+{
+    websocket_encode_fragment(to, sender, opcode, true, payload);
 }
 
 void websocket_encode_close(struct buffer *to, enum websocket_side sender,

@@ -53,6 +53,20 @@ enum http_parse websocket_decode(struct websocket_decoder *decoder, struct span 
                                  struct websocket_message *message, struct http_fault *fault);
 void websocket_decoder_release(struct websocket_decoder *decoder);
 
+/* For a relay, which passes a payload on as it arrives. */
+struct websocket_frame {
+    enum websocket_opcode opcode;
+    bool is_final;
+    bool is_control;
+    uint64_t length;
+};
+
+/* Takes the head of a server's frame. `is_in_message` is whether a final fragment is awaited. */
+enum http_parse websocket_take_server_head(struct span *input, bool is_in_message,
+                                           struct websocket_frame *frame, struct http_fault *fault);
+void websocket_encode_fragment(struct buffer *to, enum websocket_side sender,
+                               enum websocket_opcode opcode, bool is_final, struct span payload);
+
 void websocket_encode(struct buffer *to, enum websocket_side sender, enum websocket_opcode opcode,
                       struct span payload);
 /* A reason that does not fit a control frame is left out. */

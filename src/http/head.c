@@ -6,6 +6,14 @@
 #include "base/text.h"
 
 #define CRLF_SIZE 2
+#define STATUS_DIGITS 3
+#define STATUS_MIN 100
+#define STATUS_MAX 999
+
+enum message_kind {
+    REQUEST,
+    RESPONSE
+};
 
 static bool is_alphanumeric(uint8_t byte)
 {
@@ -33,13 +41,13 @@ static bool consists_of_alphanumerics_and(struct span text, const char *others)
     return true;
 }
 
-static bool equals_in_any_case(struct span text, const char *word)
+bool http_equals_in_any_case(struct span text, const char *word)
 {
     return text.length == strlen(word) &&
            strncasecmp((const char *)text.data, word, text.length) == 0;
 }
 
-static struct span trimmed(struct span text)
+struct span http_trimmed(struct span text)
 {
     while (text.length > 0 && is_blank(text.data[0]))
         text = span_of(text.data + 1, text.length - 1);
@@ -76,7 +84,7 @@ bool http_field_split(struct span line, struct span *name, struct span *value)
 {
     if (!span_take_until(&line, ':', name))
         return false;
-    *value = trimmed(line);
+    *value = http_trimmed(line);
     return http_is_token(*name) && http_is_field_value(*value);
 }
 
@@ -84,7 +92,7 @@ bool http_list_next(struct span *list, struct span *item)
 {
     while (span_take_until(list, ',', item) ||
            (list->length > 0 && span_take(list, list->length, item))) {
-        *item = trimmed(*item);
+        *item = http_trimmed(*item);
         if (item->length > 0)
             return true;
     }
@@ -117,7 +125,8 @@ static bool value_lists(const char *value, const char *wanted)
     while (http_list_next(&list, &item)) {
         struct span bare;
 
-        if (equals_in_any_case(span_take_until(&item, ';', &bare) ? trimmed(bare) : item, wanted))
+        if (http_equals_in_any_case(span_take_until(&item, ';', &bare) ? http_trimmed(bare) : item,
+                                    wanted))
             return true;
     }
     return false;
@@ -133,27 +142,28 @@ bool http_head_lists(const struct http_head *head, const char *name, const char 
 }
 
 /* Finds the blank line. It looks at each byte once, however the input was cut up. */
-static enum http_parse scan(struct http_head *head, struct span input, struct http_fault *fault)
+static enum http_parse scan(struct http_head *head, enum message_kind kind, struct span input,
+                            struct http_fault *fault)
 {
     while (head->scanned < input.length) {
         bool follows_cr = head->scanned > 0 && input.data[head->scanned - 1] == '\r';
         uint8_t byte = input.data[head->scanned++];
         size_t line_length = head->scanned - head->line_start;
 
-        if (follows_cr != (byte == '\n'))
+        if (follows_cr != (byte == '\n') && (follows_cr || kind == REQUEST))
             return http_fail(fault, 400, "every line of the head must end with CR LF");
         if (is_control(byte) && byte != '\r' && byte != '\n')
             return http_fail(fault, 400, "the head contains a control character");
-        if (line_length > HTTP_LINE_MAX && head->line_start <= CRLF_SIZE)
+        if (kind == REQUEST && line_length > HTTP_LINE_MAX && head->line_start <= CRLF_SIZE)
             return http_fail(fault, 414, "the request line is longer than 16 KiB");
-        if (line_length > HTTP_LINE_MAX)
+        if (kind == REQUEST && line_length > HTTP_LINE_MAX)
             return http_fail(fault, 431, "a header field is longer than 16 KiB");
         if (head->scanned > HTTP_HEAD_MAX)
             return http_fail(fault, 431, "the head is larger than 64 KiB");
         if (byte != '\n')
             continue;
         /* One blank line may come first: some clients send it after a body. */
-        if (line_length == CRLF_SIZE && head->line_start > 0)
+        if (line_length == (follows_cr ? CRLF_SIZE : 1) && head->line_start > 0)
             return HTTP_PARSE_DONE;
         head->line_start = head->scanned;
     }
@@ -166,8 +176,21 @@ static struct span take_line(struct span *text)
     struct span line;
 
     CHECK(span_take_until(text, '\n', &line));
-    line.length--;
+    if (line.length > 0 && line.data[line.length - 1] == '\r')
+        line.length--;
     return line;
+}
+
+/* Turns the line break before each line that starts with a blank into spaces. */
+static void unfold(char *text)
+{
+    for (char *end = strchr(text, '\n'); end; end = strchr(end + 1, '\n')) {
+        if (!is_blank((uint8_t)end[1]))
+            continue;
+        *end = ' ';
+        if (end[-1] == '\r')
+            end[-1] = ' ';
+    }
 }
 
 /* Makes a string of a part of the head's own copy, by overwriting the delimiter behind it. */
@@ -199,18 +222,48 @@ static enum http_parse parse_request_line(struct http_head *head, struct span li
     return HTTP_PARSE_DONE;
 }
 
-static enum http_parse parse_fields(struct http_head *head, struct span text,
-                                    struct http_fault *fault)
+static enum http_parse parse_status_line(struct http_head *head, struct span line,
+                                         struct http_fault *fault)
+{
+    struct span version;
+    struct span digits;
+    uint64_t status;
+
+    if (!span_take_until(&line, ' ', &version) || !span_take(&line, STATUS_DIGITS, &digits) ||
+        !text_parse_number(digits, STATUS_MAX, &status) || status < STATUS_MIN ||
+        (line.length > 0 && line.data[0] != ' '))
+        return http_fail(fault, 502, "the status line must be: HTTP/1.1 STATUS REASON");
+    head->minor_version = span_equal(version, span_of_text("HTTP/1.1"));
+    if (head->minor_version == 0 && !span_equal(version, span_of_text("HTTP/1.0")))
+        return http_fail(fault, 502, "the response is neither HTTP/1.1 nor HTTP/1.0");
+    head->status = (int)status;
+    head->reason = terminated(head, http_trimmed(line));
+    return HTTP_PARSE_DONE;
+}
+
+static bool split_response_field(struct span line, struct span *name, struct span *value)
+{
+    if (!span_take_until(&line, ':', name))
+        return false;
+    *name = http_trimmed(*name);
+    *value = http_trimmed(line);
+    return http_is_token(*name);
+}
+
+static enum http_parse parse_fields(struct http_head *head, enum message_kind kind,
+                                    struct span text, struct http_fault *fault)
 {
     for (struct span line = take_line(&text); line.length > 0; line = take_line(&text)) {
         struct span name;
         struct span value;
 
-        if (head->field_count == HTTP_FIELDS_MAX)
+        if (kind == REQUEST && head->field_count == HTTP_FIELDS_MAX)
             return http_fail(fault, 431, "the head has more than 100 fields");
+        if (head->field_count == HTTP_RESPONSE_FIELDS_MAX)
+            return http_fail(fault, 431, "the head has more than 256 fields");
         if (is_blank(line.data[0]))
             return http_fail(fault, 400, "a header field must not be folded over lines");
-        if (!http_field_split(line, &name, &value))
+        if (!(kind == REQUEST ? http_field_split : split_response_field)(line, &name, &value))
             return http_fail(fault, 400, "a header field must be a name, a colon and a value");
         head->fields[head->field_count++] =
             (struct http_field){terminated(head, name), terminated(head, value)};
@@ -232,6 +285,7 @@ static enum http_parse read_framing(struct http_head *head, struct http_fault *f
     if (coding && strcasecmp(coding, "chunked") != 0)
         return http_fail(fault, 400, "the only Transfer-Encoding allowed is chunked");
     head->is_chunked = coding != NULL;
+    head->has_content_length = length != NULL;
     return HTTP_PARSE_DONE;
 }
 
@@ -253,10 +307,50 @@ static enum http_parse read_meaning(struct http_head *head, struct http_fault *f
     return read_framing(head, fault);
 }
 
-enum http_parse http_head_parse(struct http_head *head, struct span *input,
-                                struct http_fault *fault)
+/* A length may be repeated, in one field or in several, but never differ. */
+static bool read_response_length(struct http_head *head, struct span list)
 {
-    enum http_parse result = scan(head, *input, fault);
+    struct span item;
+    uint64_t length;
+
+    while (http_list_next(&list, &item)) {
+        if (!text_parse_number(item, INT64_MAX, &length) ||
+            (head->has_content_length && length != head->content_length))
+            return false;
+        head->has_content_length = true;
+        head->content_length = length;
+    }
+    return head->has_content_length;
+}
+
+static enum http_parse read_response_meaning(struct http_head *head, struct http_fault *fault)
+{
+    const char *coding = http_head_field(head, "Transfer-Encoding");
+
+    head->keeps_alive =
+        !http_head_lists(head, "Connection", "close") &&
+        (head->minor_version > 0 || http_head_lists(head, "Connection", "keep-alive"));
+    if (coding) {
+        if (strcasecmp(coding, "chunked") != 0 || http_head_count(head, "Transfer-Encoding") > 1)
+            return http_fail(fault, 502, "the only Transfer-Encoding allowed is chunked");
+        head->is_chunked = true;
+        /* Chunking wins, but what follows such a message is in doubt. */
+        if (head->minor_version == 0 || http_head_field(head, "Content-Length"))
+            head->keeps_alive = false;
+        return HTTP_PARSE_DONE;
+    }
+    for (size_t i = 0; i < head->field_count; i++) {
+        if (strcasecmp(head->fields[i].name, "Content-Length") == 0 &&
+            !read_response_length(head, span_of_text(head->fields[i].value)))
+            return http_fail(fault, 502, "Content-Length must be one decimal number");
+    }
+    return HTTP_PARSE_DONE;
+}
+
+static enum http_parse parse_lines(struct http_head *head, enum message_kind kind,
+                                   struct span *input, struct http_fault *fault)
+{
+    enum http_parse result = scan(head, kind, *input, fault);
     struct span text;
 
     if (result != HTTP_PARSE_DONE)
@@ -266,10 +360,75 @@ enum http_parse http_head_parse(struct http_head *head, struct span *input,
     text = span_of(head->text, text.length);
 
     struct span line = take_line(&text);
-    result = parse_request_line(head, line.length > 0 ? line : take_line(&text), fault);
-    if (result == HTTP_PARSE_DONE)
-        result = parse_fields(head, text, fault);
+    if (line.length == 0)
+        line = take_line(&text);
+    if (kind == RESPONSE)
+        unfold(head->text + head->scanned - text.length);
+    result = (kind == REQUEST ? parse_request_line : parse_status_line)(head, line, fault);
+    return result == HTTP_PARSE_DONE ? parse_fields(head, kind, text, fault) : result;
+}
+
+enum http_parse http_head_parse(struct http_head *head, struct span *input,
+                                struct http_fault *fault)
+{
+    enum http_parse result = parse_lines(head, REQUEST, input, fault);
+
     return result == HTTP_PARSE_DONE ? read_meaning(head, fault) : result;
+}
+
+enum http_parse http_head_parse_response(struct http_head *head, struct span *input,
+                                         struct http_fault *fault)
+{
+    enum http_parse result = parse_lines(head, RESPONSE, input, fault);
+
+    if (result == HTTP_PARSE_FAILED)
+        fault->status = 502;
+    return result == HTTP_PARSE_DONE ? read_response_meaning(head, fault) : result;
+}
+
+bool http_response_has_body(const char *method, int status)
+{
+    return status >= 200 && status != 204 && status != 304 && !text_equal(method, "HEAD");
+}
+
+const char *http_status_phrase(int status)
+{
+    static const struct {
+        int status;
+        const char *phrase;
+    } phrases[] = {
+        {101, "Switching Protocols"},
+        {200, "OK"},
+        {201, "Created"},
+        {202, "Accepted"},
+        {204, "No Content"},
+        {304, "Not Modified"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {408, "Request Timeout"},
+        {409, "Conflict"},
+        {412, "Precondition Failed"},
+        {413, "Content Too Large"},
+        {414, "URI Too Long"},
+        {415, "Unsupported Media Type"},
+        {417, "Expectation Failed"},
+        {422, "Unprocessable Content"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {503, "Service Unavailable"},
+        {505, "HTTP Version Not Supported"},
+        {507, "Insufficient Storage"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(phrases); i++) {
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    }
+    return "";
 }
 
 void http_head_release(struct http_head *head)

@@ -1,6 +1,7 @@
 /*
- * The head of an HTTP/1.1 request: its request line and header fields. The parser does no I/O and
- * trusts nothing. Whatever two parsers could read in two ways is refused, never repaired.
+ * The head of an HTTP/1.1 message: its first line and header fields. The parser does no I/O and
+ * trusts nothing. A request that two parsers could read in two ways is refused, never repaired. A
+ * response may have the flaws of real servers, so pass on what was parsed and never its bytes.
  */
 #pragma once
 
@@ -9,6 +10,7 @@
 #define HTTP_LINE_MAX KIB(16)
 #define HTTP_HEAD_MAX KIB(64)
 #define HTTP_FIELDS_MAX 100
+#define HTTP_RESPONSE_FIELDS_MAX 256
 
 enum http_parse {
     HTTP_PARSE_MORE, /* valid so far; call again with more input */
@@ -37,12 +39,15 @@ struct http_field {
 struct http_head {
     const char *method;
     const char *target; /* as sent: see target.h */
+    int status;         /* a response has these two instead */
+    const char *reason;
     unsigned minor_version;
-    struct http_field fields[HTTP_FIELDS_MAX];
+    struct http_field fields[HTTP_RESPONSE_FIELDS_MAX];
     size_t field_count;
 
     bool is_chunked;
-    uint64_t content_length; /* 0 when chunked */
+    bool has_content_length;
+    uint64_t content_length; /* otherwise 0 */
     bool keeps_alive;
     bool expects_continue;
 
@@ -58,8 +63,18 @@ struct http_head {
  */
 enum http_parse http_head_parse(struct http_head *head, struct span *input,
                                 struct http_fault *fault);
+/*
+ * The same for a response. It mends bare line feeds, folded lines, space before a colon, a repeated
+ * length, and a length beside chunking. A fault's status is 502.
+ */
+enum http_parse http_head_parse_response(struct http_head *head, struct span *input,
+                                         struct http_fault *fault);
+/* False if the response ends with its head, whatever its fields say. */
+bool http_response_has_body(const char *method, int status);
 /* Leaves the head zeroed. */
 void http_head_release(struct http_head *head);
+
+const char *http_status_phrase(int status);
 
 /* The value of the first field of that name, in any letter case, or NULL. */
 const char *http_head_field(const struct http_head *head, const char *name);
@@ -72,6 +87,10 @@ bool http_head_lists(const struct http_head *head, const char *name, const char 
 
 /* Takes the next item of a comma-separated value, trimmed. Empty items are skipped. */
 MUST_CHECK bool http_list_next(struct span *list, struct span *item);
+
+bool http_equals_in_any_case(struct span text, const char *word);
+/* Without spaces and tabs at either end. */
+struct span http_trimmed(struct span text);
 
 /* The value of a hexadecimal digit, or -1. */
 int http_hex_digit(uint8_t byte);

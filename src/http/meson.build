@@ -1,19 +1,28 @@
+# Free of I/O.
+http_codec = declare_dependency(
+  link_with: static_library(
+    'http_codec',
+    'body.c',
+    'frame.c',
+    'head.c',
+    'target.c',
+    dependencies: crypto,
+  ),
+  dependencies: crypto,
+)
+
 http = declare_dependency(
   link_with: static_library(
     'http',
-    'body.c',
     'connection.c',
     'exchange.c',
-    'frame.c',
-    'head.c',
     'listener.c',
     'reply.c',
     'server.c',
     'sse.c',
-    'target.c',
     'transport.c',
     'websocket.c',
-    dependencies: [crypto, libuv],
+    dependencies: [http_codec, libuv],
   ),
-  dependencies: [crypto, libuv],
+  dependencies: [http_codec, libuv],
 )

@@ -8,46 +8,6 @@
 /* To keep the connection, up to this much of a body that nobody read is skipped. */
 #define SKIPPED_BODY_MAX KIB(64)
 
-static const char *status_phrase(int status)
-{
-    static const struct {
-        int status;
-        const char *phrase;
-    } phrases[] = {
-        {101, "Switching Protocols"},
-        {200, "OK"},
-        {201, "Created"},
-        {202, "Accepted"},
-        {204, "No Content"},
-        {304, "Not Modified"},
-        {400, "Bad Request"},
-        {401, "Unauthorized"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {408, "Request Timeout"},
-        {409, "Conflict"},
-        {412, "Precondition Failed"},
-        {413, "Content Too Large"},
-        {414, "URI Too Long"},
-        {415, "Unsupported Media Type"},
-        {417, "Expectation Failed"},
-        {422, "Unprocessable Content"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-        {500, "Internal Server Error"},
-        {503, "Service Unavailable"},
-        {505, "HTTP Version Not Supported"},
-        {507, "Insufficient Storage"},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(phrases); i++) {
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
-    }
-    return "";
-}
-
 void http_reply_field(struct http_exchange *exchange, const char *name, const char *value)
 {
     CHECK(http_is_token(span_of_text(name)));
@@ -68,7 +28,8 @@ void reply_write_head(struct http_exchange *exchange, int status)
     char date[sizeof("Mon, 02 Jan 2006 15:04:05 GMT")];
 
     CHECK(strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &parts)) > 0);
-    buffer_printf(output, "HTTP/1.1 %d %s\r\nDate: %s\r\n", status, status_phrase(status), date);
+    buffer_printf(output, "HTTP/1.1 %d %s\r\nDate: %s\r\n", status, http_status_phrase(status),
+                  date);
     buffer_append_span(output, buffer_span(&exchange->reply_fields));
     buffer_printf(output, "\r\n");
     exchange->reply = REPLY_STREAMING;

@@ -8,12 +8,12 @@ fuzz_targets = {
   'api_parsers': [native_parsers],
   'channel': [proto],
   'guest_parse': [guest_logic],
-  'http_request': [http],
-  'http_target': [http],
+  'http_message': [http_codec],
+  'http_target': [http_codec],
   'message': [proto],
   'settings': [settings],
   'vmm_reply': [runtime],
-  'websocket': [http],
+  'websocket': [http_codec],
 }
 
 fuzzers = []

@@ -20,7 +20,7 @@ unit_tests = {
   'base_io': [filter],
   'channel': [proto],
   'guest_parse': [guest_logic],
-  'http_codec': [http],
+  'http_codec': [http_codec],
   'http_server': [http],
   'journal': [guest_logic],
   'message': [proto],

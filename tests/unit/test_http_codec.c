@@ -315,12 +315,85 @@ TEST(bad_frames_are_refused)
     EXPECT_FRAMES("\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xff", 1009);
 }
 
+TEST(the_flaws_of_real_responses_are_mended)
+{
+    struct span input = LITERAL("HTTP/1.0 200\nFolded: a\r\n\tb\n c\nSpaced : x\r\n"
+                                "Content-Length: 4, 4\r\ncontent-length: 04\n"
+                                "Connection: Keep-Alive\n\nbody");
+    struct http_head head = {0};
+    struct http_fault fault;
+
+    assert_int_equal(http_head_parse_response(&head, &input, &fault), HTTP_PARSE_DONE);
+    assert_span_equal(input, LITERAL("body"));
+    assert_int_equal(head.status, 200);
+    assert_string_equal(head.reason, "");
+    assert_string_equal(http_head_field(&head, "Folded"), "a  \tb  c");
+    assert_string_equal(http_head_field(&head, "Spaced"), "x");
+    assert_true(head.has_content_length && head.content_length == 4 && head.keeps_alive);
+    http_head_release(&head);
+
+    input = LITERAL("HTTP/1.1 404 Not here \r\nContent-Length: 3\r\n"
+                    "Transfer-Encoding: chunked\r\n\r\n");
+    assert_int_equal(http_head_parse_response(&head, &input, &fault), HTTP_PARSE_DONE);
+    assert_string_equal(head.reason, "Not here");
+    assert_true(head.is_chunked && !head.has_content_length && !head.keeps_alive);
+    http_head_release(&head);
+}
+
+TEST(unreadable_responses_are_refused)
+{
+    static const char *const cases[] = {
+        "SSH-2.0-OpenSSH\r\n\r\n",
+        "HTTP/2 200 OK\r\n\r\n",
+        "HTTP/1.1 099 Low\r\n\r\n",
+        "HTTP/1.1 2000 OK\r\n\r\n",
+        "HTTP/1.1 200 OK\r\n Folded: first\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nA: b\rC: d\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length:\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n",
+        "\n\n",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct span input = span_of_text(cases[i]);
+        struct http_head head = {0};
+        struct http_fault fault;
+
+        assert_int_equal(verdict(http_head_parse_response(&head, &input, &fault), &fault), 502);
+        http_head_release(&head);
+    }
+}
+
+TEST(a_response_may_end_at_close_or_with_trailers)
+{
+    struct span input = LITERAL("0\r\n\r\n");
+    AUTO_BUFFER struct buffer trailers = {0};
+    struct http_body body;
+    struct http_fault fault;
+    struct span content;
+
+    http_body_start(&body, &(struct http_head){.status = 200});
+    assert_int_equal(http_body_decode(&body, &input, &content, &fault), HTTP_PARSE_MORE);
+    assert_span_equal(content, LITERAL("0\r\n\r\n"));
+
+    input = LITERAL("0  \r\nSum: 1 \r\nEmpty:\r\n\r\n");
+    http_body_start(&body, &(struct http_head){.status = 200, .is_chunked = true});
+    body.trailers = &trailers;
+    assert_int_equal(http_body_decode(&body, &input, &content, &fault), HTTP_PARSE_DONE);
+    assert_span_equal(buffer_span(&trailers), LITERAL("Sum\0001\0Empty\0\0"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_head_is_taken_whole_and_no_further),
         cmocka_unit_test(ambiguous_heads_are_refused),
         cmocka_unit_test(a_head_has_limits),
+        cmocka_unit_test(the_flaws_of_real_responses_are_mended),
+        cmocka_unit_test(unreadable_responses_are_refused),
+        cmocka_unit_test(a_response_may_end_at_close_or_with_trailers),
         cmocka_unit_test(chunks_survive_any_cutting),
         cmocka_unit_test(ambiguous_chunks_are_refused),
         cmocka_unit_test(a_target_is_split_before_it_is_decoded),

@@ -1,9 +1,13 @@
-/* A stream of requests reads the same whether it arrives at once or in pieces. */
+/* A stream of requests, or of responses, reads the same whether it arrives at once or in pieces. */
 #include "http/body.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+typedef enum http_parse head_parser(struct http_head *head, struct span *input,
+                                    struct http_fault *fault);
+
 struct reader {
+    head_parser *parse_head;
     struct http_head head;
     struct http_body body;
     bool is_in_body;
@@ -16,9 +20,16 @@ static void note_head(struct reader *reader)
 {
     const struct http_head *head = &reader->head;
 
-    CHECK(http_is_token(span_of_text(head->method)) && !strpbrk(head->target, " \t\r\n"));
-    CHECK(!head->is_chunked || !http_head_field(head, "Content-Length"));
-    buffer_printf(&reader->transcript, "%s %s %d\n", head->method, head->target, head->keeps_alive);
+    if (head->method) {
+        CHECK(http_is_token(span_of_text(head->method)) && !strpbrk(head->target, " \t\r\n"));
+        CHECK(!head->is_chunked || !http_head_field(head, "Content-Length"));
+        buffer_printf(&reader->transcript, "%s %s", head->method, head->target);
+    } else {
+        CHECK(http_is_field_value(span_of_text(head->reason)));
+        CHECK(!head->is_chunked || !head->has_content_length);
+        buffer_printf(&reader->transcript, "%d %s", head->status, head->reason);
+    }
+    buffer_printf(&reader->transcript, " %d\n", head->keeps_alive);
     for (size_t i = 0; i < head->field_count; i++) {
         const struct http_field *field = &head->fields[i];
 
@@ -26,6 +37,7 @@ static void note_head(struct reader *reader)
         buffer_printf(&reader->transcript, "%s=%s\n", field->name, field->value);
     }
     http_body_start(&reader->body, head);
+    reader->body.trailers = &reader->transcript;
     reader->body_size = 0;
 }
 
@@ -57,7 +69,7 @@ static bool feed(struct reader *reader, struct span piece)
     struct span input = buffer_span(&reader->held);
     while (result == HTTP_PARSE_DONE) {
         result = reader->is_in_body ? read_body(reader, &input, &fault)
-                                    : http_head_parse(&reader->head, &input, &fault);
+                                    : reader->parse_head(&reader->head, &input, &fault);
         if (result == HTTP_PARSE_DONE && !reader->is_in_body)
             note_head(reader);
         reader->is_in_body ^= result == HTTP_PARSE_DONE;
@@ -71,9 +83,9 @@ static bool feed(struct reader *reader, struct span piece)
     return true;
 }
 
-static struct buffer transcribe(struct span input, size_t piece_size)
+static struct buffer transcribe(head_parser *parse_head, struct span input, size_t piece_size)
 {
-    struct reader reader = {0};
+    struct reader reader = {.parse_head = parse_head};
     struct span piece;
 
     while (input.length > 0 && span_take(&input, LESSER(input.length, piece_size), &piece) &&
@@ -84,11 +96,17 @@ static struct buffer transcribe(struct span input, size_t piece_size)
     return reader.transcript;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void compare(head_parser *parse_head, struct span input)
 {
-    AUTO_BUFFER struct buffer whole = transcribe(span_of(data, size), size);
-    AUTO_BUFFER struct buffer pieces = transcribe(span_of(data, size), 1 + size % 7);
+    AUTO_BUFFER struct buffer whole = transcribe(parse_head, input, input.length);
+    AUTO_BUFFER struct buffer pieces = transcribe(parse_head, input, 1 + input.length % 7);
 
     CHECK(span_equal(buffer_span(&whole), buffer_span(&pieces)));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    compare(http_head_parse, span_of(data, size));
+    compare(http_head_parse_response, span_of(data, size));
     return 0;
 }
