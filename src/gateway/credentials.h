@@ -10,6 +10,8 @@
 #include "http/head.h"
 #include "proto/egress.h"
 
+#define INJECTION_REPLACEMENTS_MAX 16 /* of placeholders, in one request */
+
 struct policy;
 
 /* One for the life of the gateway, so that rate limits and scrubbing span configurations. */
@@ -62,12 +64,13 @@ struct injection {
     } * events;
     size_t event_count;
 
-    struct buffer storage;
+    char **owned;
+    size_t owned_count;
 };
 
 /*
- * Applies the policy's credential rules, then replaces placeholders. Always fills `injection`;
- * release it once the head is written.
+ * Sets the fields of the policy's credential rules, and replaces placeholders in the others. Always
+ * fills `injection`; release it once the head is written.
  */
 void credentials_inject(struct credentials *credentials, const struct policy *policy,
                         const struct credential_request *request, int64_t wall_ms,

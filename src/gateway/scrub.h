@@ -9,14 +9,19 @@
 #include "base/buffer.h"
 
 #define SCRUB_MASK '*'
+#define SCRUB_VALUE_MIN 4
+/* Past this, the value that was added longest ago is forgotten. */
+#define SCRUB_VALUES_MAX 512
 
 /* What to look for. It may gain values while streams use it. */
 struct scrubber;
 
 struct scrubber *scrubber_new(void);
 void scrubber_free(struct scrubber *scrubber);
-/* Copies both. A value that it has already is not added twice. */
-void scrubber_add(struct scrubber *scrubber, const char *name, struct span value);
+/* Printable ASCII, and long enough. */
+bool scrub_accepts(struct span value);
+/* Copies both. `text` must pass scrub_accepts; one that it has already only counts as new. */
+void scrubber_add(struct scrubber *scrubber, const char *name, struct span text);
 
 /*
  * For a whole text, such as a reason phrase or a field's name or value. Returns the name of a
@@ -27,9 +32,9 @@ const char *scrub_in_place(const struct scrubber *scrubber, void *text, size_t l
 /* One body, or one WebSocket message. Start with {.scrubber = ...}. */
 struct scrub {
     const struct scrubber *scrubber;
-    struct buffer held; /* all but its first `released` bytes have yet to be given out */
-    size_t released;
-    struct buffer marks; /* which of the held bytes are masked */
+    struct buffer held; /* as it came */
+    size_t released;    /* this many at its front were given out already */
+    size_t masked;      /* and this many belong to a secret that began earlier */
 };
 
 /*
