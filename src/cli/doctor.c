@@ -200,12 +200,18 @@ static enum verdict check_hardening(struct finding *finding)
                          : conclude(finding, GOOD, "SMT, KSM and swap are off");
 }
 
-static enum verdict check_mke2fs(struct finding *finding)
+static enum verdict check_programs(struct finding *finding)
 {
-    AUTO_FREE char *path = program_find("mke2fs");
+    static const char *const needed[][2] = {
+        {"mke2fs", "e2fsprogs"}, {"nft", "nftables"}, {"ip", "iproute2"}};
 
-    return path ? conclude(finding, GOOD, "%s", path)
-                : conclude(finding, BROKEN, "it is missing; `sudo apt-get install e2fsprogs`");
+    for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+        AUTO_FREE char *path = program_find(needed[i][0]);
+        if (!path)
+            return conclude(finding, BROKEN, "%s is missing; `sudo apt-get install %s`",
+                            needed[i][0], needed[i][1]);
+    }
+    return conclude(finding, GOOD, "mke2fs, nft and ip are installed");
 }
 
 static enum verdict check_cache(struct finding *finding)
@@ -247,10 +253,10 @@ static const struct {
     const char *name;
     enum verdict (*run)(struct finding *finding);
 } checks[] = {
-    {"kernel", check_kernel}, {"kvm", check_kvm},         {"firecracker", check_firecracker},
-    {"qemu", check_qemu},     {"runtime", check_runtime}, {"jails", check_jails},
-    {"tap", check_tap},       {"cgroups", check_cgroups}, {"hardening", check_hardening},
-    {"mke2fs", check_mke2fs}, {"cache", check_cache},     {"data", check_data},
+    {"kernel", check_kernel},     {"kvm", check_kvm},         {"firecracker", check_firecracker},
+    {"qemu", check_qemu},         {"runtime", check_runtime}, {"jails", check_jails},
+    {"tap", check_tap},           {"cgroups", check_cgroups}, {"hardening", check_hardening},
+    {"programs", check_programs}, {"cache", check_cache},     {"data", check_data},
 };
 
 int command_doctor(int argc, char **argv)

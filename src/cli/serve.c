@@ -108,6 +108,9 @@ static int acquire(struct server *server, struct error *error)
     AUTO_FREE char *cache = cache_directory_default();
     struct rlimit files;
 
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return FAIL_ERRNO(error, "cannot raise the limit on open files");
     if (runtime_choose(settings->runtime, &server->core.platform.choice, error) < 0)
         return -1;
     server->directory = data_directory_open(server->path, settings->core.ephemeral, error);
@@ -120,8 +123,7 @@ static int acquire(struct server *server, struct error *error)
         core_gather(&server->core, cache, error) < 0)
         return -1;
 
-    if (fchdir(server->directory) < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0 ||
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+    if (fchdir(server->directory) < 0)
         return FAIL_ERRNO(error, "cannot start in %s", server->path);
     if (launcher_connect(&server->launcher, error) < 0)
         return -1;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "core/template.h"
+#include "proto/address.h"
 
 #define DEFAULT_POOL_SIZE 2
 #define OVERCOMMIT_MAX 1000.0
@@ -16,6 +17,24 @@ static int read_text(void *field, char *value, struct error *error)
 {
     *(const char **)field = value;
     return value[0] ? 0 : FAIL(error, ERROR_INVALID, "the value is empty");
+}
+
+static int read_another(void *field, char *value, struct error *error)
+{
+    struct texts *texts = field;
+
+    if (texts->count == TEXTS_MAX)
+        return FAIL(error, ERROR_INVALID, "it can be given at most %d times", TEXTS_MAX);
+    return read_text(&texts->items[texts->count++], value, error);
+}
+
+static int read_range(void *field, char *value, struct error *error)
+{
+    struct cidr range;
+
+    if (!cidr_parse(value, &range))
+        return FAIL(error, ERROR_INVALID, "'%s' is not a range such as 10.0.0.0/8", value);
+    return read_another(field, value, error);
 }
 
 static int read_flag(void *field, UNUSED char *value, UNUSED struct error *error)
@@ -117,6 +136,10 @@ static const struct setting {
     {"runtime", "NAME", read_text, FIELD(runtime), "auto, firecracker or qemu (auto)"},
     {"pool", "TEMPLATE=N", read_pool, FIELD(pools),
      "keep N VMs warm (base=2); add ,vcpu=N ,memory=MIB or ,disk=MIB for another shape"},
+    {"upstream-ca", "FILE", read_another, FIELD(core.upstream_roots),
+     "gateways trust these PEM roots too"},
+    {"allow-private", "CIDR", read_range, FIELD(core.allow_private),
+     "let policies admit these private or local addresses"},
     {"memory-overcommit", "X", read_ratio, FIELD(core.memory_overcommit),
      "promise up to X times the host's memory (2)"},
     {"disk-overcommit", "X", read_ratio, FIELD(core.disk_overcommit),

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/authority.h"
+#include "core/egress_parts.h"
 #include "core/manifest.h"
 #include "core/template.h"
 #include "proto/link.h"
@@ -17,10 +19,12 @@ static json_t *describe(struct core *core, const struct template *template, stru
 {
     const struct platform *platform = &core->platform;
     const struct rate_limits *rates = &core->config.rates;
+    char authority[SHA256_HEX_SIZE];
 
+    sha256_hex(authority, span_of_text(authority_root_pem(core)));
     // clang-format off
     return json_pack(
-        "{s:i, s:i, s:s, s:s, s:s, s:s, s:s, s:i, s:s, s:s, s:{s:i, s:i, s:i}, s:[iii], s:[sss]}",
+        "{si si ss ss ss ss ss si ss ss ss s{si si si} s[iii] s[sss]}",
         "format", BASE_FORMAT,
         "machine", MACHINE_VERSION,
         "runtime", core_runtime_name(core),
@@ -29,6 +33,7 @@ static json_t *describe(struct core *core, const struct template *template, stru
         "cpu", platform->cpu,
         "kernel", platform->kernel_release,
         "agent_protocol", GUEST_PROTOCOL_VERSION,
+        "authority", authority,
         "template", template->name,
         "template_digest", template->digest,
         "shape", "vcpu", shape.vcpu, "memory_mib", shape.memory_mib, "disk_mib", shape.disk_mib,
@@ -142,9 +147,18 @@ int bases_load(struct core *core, struct error *error)
     return 0;
 }
 
+/* A gateway from before an upgrade still reads its roots from its own tools. */
+static bool is_used_by_gateway(struct core *core, const char *path)
+{
+    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+        if (egress_part_uses(sandbox, path))
+            return true;
+    }
+    return false;
+}
+
 static bool is_pinned_for_use(struct core *core, const char *path)
 {
-    const struct platform *platform = &core->platform;
     size_t index;
     json_t *pinned;
 
@@ -158,9 +172,7 @@ static bool is_pinned_for_use(struct core *core, const char *path)
         if (text_equal(template->files.directory, path))
             return true;
     }
-    return text_equal(platform->vmm.directory, path) ||
-           text_equal(platform->boot.directory, path) ||
-           text_equal(platform->keeper.directory, path);
+    return platform_uses(&core->platform, path) || is_used_by_gateway(core, path);
 }
 
 static bool is_cached(const struct base *base)

@@ -1,4 +1,4 @@
-/* Builds a base: make its files, boot, warm the caches, save, stop the VM, seal. */
+/* Builds a base: make its files, boot, add our root, warm the caches, save, stop the VM, seal. */
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,8 +7,10 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/program.h"
+#include "core/authority.h"
 #include "core/manifest.h"
 #include "core/template.h"
+#include "core/trust.h"
 #include "core/vm.h"
 
 /* What this reads lands in the snapshot's page cache, which all clones share. */
@@ -19,6 +21,7 @@ struct base_build {
     struct vm *vm; /* until it is asked to stop */
     uv_work_t work;
     struct error error; /* its code is 0 so far as all is well */
+    size_t files_written;
     bool is_abandoned;
     int64_t started_ms;
 };
@@ -130,9 +133,19 @@ static void on_warm(struct vm *vm)
     vm_request(vm, &(struct message){MESSAGE_QUIESCE}, on_quiet);
 }
 
-static void on_booted(struct vm *vm)
+static void write_next_file(struct vm *vm)
 {
-    vm_warm_up(vm, WARM_UP_SCRIPT, on_warm);
+    struct base_build *build = vm->owner;
+    struct guest_file files[GUEST_FILES_COUNT];
+
+    if (build->files_written == GUEST_FILES_COUNT) {
+        vm_warm_up(vm, WARM_UP_SCRIPT, on_warm);
+        return;
+    }
+    trust_guest_files(authority_root_pem(vm->core), files);
+
+    const struct guest_file *file = &files[build->files_written++];
+    vm_write_file(vm, file->path, span_of_text(file->content), file->append, write_next_file);
 }
 
 static void note_abandonment(struct base_build *build)
@@ -152,7 +165,7 @@ static void on_files_made(uv_work_t *work, UNUSED int status)
         return;
     }
     id_generate(id, VM_ID_PREFIX);
-    build->vm = vm_start(build->base, id, VM_BOOT, build, on_failure, on_booted);
+    build->vm = vm_start(build->base, id, VM_BOOT, build, on_failure, write_next_file);
 }
 
 struct base_build *base_build_start(struct base *base)

@@ -23,14 +23,21 @@ static int add_opened(struct bundle *bundle, const char *name, int *fd, struct e
     return 0;
 }
 
+bool bundle_has(const struct bundle *bundle, const char *name)
+{
+    for (size_t i = 0; i < bundle->count; i++) {
+        if (text_equal(bundle->files[i].name, name))
+            return true;
+    }
+    return false;
+}
+
 int bundle_add(struct bundle *bundle, const char *name, const char *path, struct error *error)
 {
     struct stat status;
 
-    for (size_t i = 0; i < bundle->count; i++) {
-        if (text_equal(bundle->files[i].name, name))
-            return 0;
-    }
+    if (bundle_has(bundle, name))
+        return 0;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)

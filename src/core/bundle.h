@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 #define PINNED_DIRECTORY "pinned"
-#define BUNDLE_FILES_MAX 256
+#define BUNDLE_FILES_MAX 512
 
 struct bundle {
     char *directory;        /* once sealed; its name changes whenever a file does */
@@ -21,6 +21,7 @@ struct bundle {
     } files[BUNDLE_FILES_MAX];
 };
 
+bool bundle_has(const struct bundle *bundle, const char *name);
 /* A name that is there already is skipped. */
 int bundle_add(struct bundle *bundle, const char *name, const char *path, struct error *error);
 int bundle_add_bytes(struct bundle *bundle, const char *name, struct span bytes,

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "core/audit.h"
+#include "core/authority.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
 #include "core/secret.h"
@@ -55,7 +57,8 @@ void core_init(struct core *core, const struct core_config *config)
 
 int core_gather(struct core *core, const char *cache, struct error *error)
 {
-    if (secrets_gather(core, error) < 0 || platform_gather(&core->platform, cache, error) < 0)
+    if (secrets_gather(core, error) < 0 ||
+        platform_gather(&core->platform, cache, &core->config.upstream_roots, error) < 0)
         return -1;
     return templates_gather(core, cache, error);
 }
@@ -148,6 +151,7 @@ static void expire(uv_timer_t *timer)
         store_delete_operations_before(core->store, oldest_kept_ms, &error) < 0)
         log_error("cannot expire records: %s", error.message);
     sessions_expire(core);
+    audit_expire(core);
 }
 
 static void announce(struct core *core, const struct error *error)
@@ -185,8 +189,11 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     uv_prepare_init(loop, &core->stop_check);
 
     core->store = store_open(DATABASE_FILE, error);
-    if (!core->store || tenants_bootstrap(core, error) < 0 || pin(core, error) < 0 ||
-        recover(core, error) < 0)
+    if (!core->store)
+        return -1;
+    audit_open(core);
+    if (tenants_bootstrap(core, error) < 0 || authority_open(core, error) < 0 ||
+        secrets_open(core, error) < 0 || pin(core, error) < 0 || recover(core, error) < 0)
         return -1;
     core->default_base = base_get(core, template_find(core, TEMPLATE_BASE), SHAPE_DEFAULT);
     if (pools_start(core, error) < 0)
@@ -199,6 +206,8 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
 
 static bool is_settled(struct core *core)
 {
+    if (!launcher_is_idle(core->launcher))
+        return false;
     LIST_EACH (vm, &core->vms, struct vm, node) {
         if (vm->is_stopping)
             return false;
@@ -217,9 +226,12 @@ static void close_once_settled(uv_prepare_t *check)
     if (!is_settled(core))
         return;
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+        egress_close(sandbox);
         if (sandbox->vm)
             vm_detach(TAKE(sandbox->vm));
     }
+    if (core->store)
+        audit_close(core);
     launcher_close(TAKE(core->launcher));
     uv_close((uv_handle_t *)&core->refill_timer, NULL);
     uv_close((uv_handle_t *)&core->expiry_timer, NULL);
@@ -247,6 +259,8 @@ void core_release(struct core *core)
         sandbox_free(sandbox);
     bases_release(core);
     templates_release(core);
+    secrets_release(core);
+    authority_release(core);
     platform_release(&core->platform);
     store_close(TAKE(core->store));
 }

@@ -33,6 +33,8 @@ struct core_config {
     double memory_overcommit;
     double disk_overcommit;
     struct rate_limits rates;
+    struct texts upstream_roots; /* PEM files */
+    struct texts allow_private;  /* ranges */
     const struct pool_config *pools;
     size_t pool_count;
     const char *secrets_key_path; /* NULL for SECRETS_KEY_FILE */

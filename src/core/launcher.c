@@ -190,12 +190,13 @@ static void on_closed(uv_handle_t *handle)
 {
     struct launcher *launcher = handle->data;
 
-    LIST_EACH (call, &launcher->unsent, struct call, node)
-        call_free(call);
-    LIST_EACH (call, &launcher->unanswered, struct call, node)
-        call_free(call);
     fd_close(&launcher->socket);
     free(launcher);
+}
+
+bool launcher_is_idle(const struct launcher *launcher)
+{
+    return list_is_empty(&launcher->unsent) && list_is_empty(&launcher->unanswered);
 }
 
 void launcher_close(struct launcher *launcher)

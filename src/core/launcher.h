@@ -23,7 +23,8 @@ int launcher_connect(struct launcher_link *link, struct error *error);
 
 /* Takes over the socket. */
 struct launcher *launcher_new(uv_loop_t *loop, int socket);
-/* Calls that have not been answered never are. */
+/* Whether every call has been answered; only then may it be closed. */
+bool launcher_is_idle(const struct launcher *launcher);
 void launcher_close(struct launcher *launcher);
 
 /* `error` is NULL on success. */

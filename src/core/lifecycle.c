@@ -1,7 +1,7 @@
 /*
  * The sandbox state machine. A sandbox's operations run in order, and one table says what the first
  * of them does in each state. A step either changes the state, completes the operation, or makes
- * the sandbox busy until its base or its VM calls back.
+ * the sandbox busy until its base, its VM or its gateway calls back.
  */
 #include "core/lifecycle.h"
 
@@ -80,6 +80,8 @@ static void remove_vm(struct sandbox *sandbox)
     if (!sandbox->vm)
         sandbox->vm = vm_adopt(sandbox->core, sandbox->record.id, sandbox, NULL);
     sandbox->is_busy = true;
+    list_remove(&sandbox->egress_waiter.node);
+    egress_close(sandbox);
     persist(sandbox);
     vm_stop(sandbox->vm, on_vm_gone);
 }
@@ -105,24 +107,46 @@ void lifecycle_apply_cpu_quota(struct sandbox *sandbox)
         vm_set_cpu_quota(sandbox->vm, LESSER(record->requested.vcpu, record->shape.vcpu));
 }
 
-static void on_running(struct vm *vm)
+static void await_network(struct sandbox *sandbox,
+                          void (*on_done)(struct egress_waiter *waiter, const struct error *error))
 {
-    struct sandbox *sandbox = vm->owner;
+    sandbox->is_busy = true;
+    sandbox->egress_waiter.on_done = on_done;
+    egress_update(sandbox, &sandbox->egress_waiter);
+}
 
+static void on_networked(struct egress_waiter *waiter, const struct error *error)
+{
+    struct sandbox *sandbox = CONTAINER_OF(waiter, struct sandbox, egress_waiter);
+
+    if (error) {
+        fail(sandbox, error->message);
+        return;
+    }
     set_state(sandbox, SANDBOX_RUNNING);
     if (sandbox->record.requested.vcpu < sandbox->record.shape.vcpu)
         lifecycle_apply_cpu_quota(sandbox);
     go_on(sandbox);
 }
 
+static void on_agent_ready(struct vm *vm)
+{
+    struct sandbox *sandbox = vm->owner;
+
+    if (sandbox->record.network_policy)
+        await_network(sandbox, on_networked);
+    else
+        on_networked(&sandbox->egress_waiter, NULL);
+}
+
 static void on_restored(struct vm *vm)
 {
-    vm_identify(vm, on_running);
+    vm_identify(vm, on_agent_ready);
 }
 
 static void on_resumed(struct vm *vm)
 {
-    vm_set_clock(vm, on_running);
+    vm_set_clock(vm, on_agent_ready);
 }
 
 void lifecycle_claim(struct sandbox *sandbox, struct vm *pooled)
@@ -174,18 +198,33 @@ static void report_failure(struct sandbox *sandbox)
     complete(sandbox, &error);
 }
 
+static void on_policy_applied(struct egress_waiter *waiter, const struct error *error)
+{
+    struct sandbox *sandbox = CONTAINER_OF(waiter, struct sandbox, egress_waiter);
+
+    complete(sandbox, error);
+    go_on(sandbox);
+}
+
+static void apply_policy(struct sandbox *sandbox)
+{
+    await_network(sandbox, on_policy_applied);
+}
+
 static void begin_delete(struct sandbox *sandbox)
 {
     set_state(sandbox, SANDBOX_DELETING);
     remove_vm(sandbox);
 }
 
-/* An update is complete once it is stored, so it is never queued. */
+/* An update is stored when it is accepted, and queued only to put a policy in force. */
 static void (*const steps[OPERATION_KIND_COUNT][SANDBOX_STATE_COUNT])(struct sandbox *sandbox) = {
     [OPERATION_CREATE][SANDBOX_CREATING] = await_base,
     [OPERATION_CREATE][SANDBOX_STARTING] = start_vm,
     [OPERATION_CREATE][SANDBOX_RUNNING] = succeed,
     [OPERATION_CREATE][SANDBOX_FAILED] = report_failure,
+
+    [OPERATION_UPDATE][SANDBOX_RUNNING] = apply_policy,
 
     [OPERATION_DELETE][SANDBOX_CREATING] = begin_delete,
     [OPERATION_DELETE][SANDBOX_RUNNING] = begin_delete,
@@ -242,6 +281,7 @@ void lifecycle_recover(struct sandbox *sandbox)
     switch (sandbox->record.state) {
     case SANDBOX_RUNNING:
         sandbox->vm = vm_adopt(sandbox->core, sandbox->record.id, sandbox, on_vm_failure);
+        egress_adopt(sandbox);
         lifecycle_advance(sandbox);
         break;
     case SANDBOX_CREATING:

@@ -1,10 +1,14 @@
 #include "core/platform.h"
 
+#include <unistd.h>
+
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "core/manifest.h"
+#include "core/trust.h"
 
 #define INITRAMFS_PART_MAX MIB(64)
 #define CPUINFO_MAX MIB(16)
@@ -24,14 +28,27 @@ static int gather_vmm(struct platform *platform, struct error *error)
     return 0;
 }
 
-static int gather_keeper(struct platform *platform, struct error *error)
+static int gather_own_program(struct bundle *bundle, const char *kind, struct error *error)
 {
-    AUTO_FREE char *path = program_sibling("airlock-keeper");
+    AUTO_FREE char *name = xprintf("airlock-%s", kind);
+    AUTO_FREE char *path = program_sibling(name);
 
-    if (bundle_add_program(&platform->keeper, JAIL_PROGRAM, path, error) < 0)
+    if (access(path, F_OK) == 0 && bundle_add_program(bundle, JAIL_PROGRAM, path, error) < 0)
         return -1;
-    bundle_seal(&platform->keeper, "keeper");
+    bundle_seal(bundle, kind);
     return 0;
+}
+
+static int gather_gateway(struct bundle *bundle, const struct texts *upstream_roots,
+                          struct error *error)
+{
+    if (trust_add_host_roots(bundle, error) < 0)
+        return -1;
+    for (size_t i = 0; i < upstream_roots->count; i++) {
+        if (trust_add_roots_from(bundle, upstream_roots->items[i], error) < 0)
+            return FAIL_WRAP(error, "--upstream-ca");
+    }
+    return gather_own_program(bundle, "gateway", error);
 }
 
 /* The kernel unpacks cpio archives that follow one another. */
@@ -80,27 +97,52 @@ static int identify_cpu(struct platform *platform, struct error *error)
     return 0;
 }
 
-int platform_gather(struct platform *platform, const char *cache, struct error *error)
+int platform_gather(struct platform *platform, const char *cache,
+                    const struct texts *upstream_roots, struct error *error)
 {
-    if (gather_vmm(platform, error) < 0 || gather_keeper(platform, error) < 0 ||
-        gather_boot(platform, cache, error) < 0)
+    if (gather_vmm(platform, error) < 0 || gather_boot(platform, cache, error) < 0 ||
+        gather_own_program(&platform->keeper, "keeper", error) < 0 ||
+        gather_own_program(&platform->dialer, "dialer", error) < 0 ||
+        gather_gateway(&platform->gateway, upstream_roots, error) < 0)
         return -1;
     return identify_cpu(platform, error);
 }
 
+#define BUNDLES_OF(platform)                                                                       \
+    {                                                                                              \
+        &(platform)->vmm, &(platform)->keeper, &(platform)->boot, &(platform)->gateway,            \
+            &(platform)->dialer                                                                    \
+    }
+
 int platform_pin(struct platform *platform, struct error *error)
 {
-    if (bundle_pin(&platform->vmm, error) < 0 || bundle_pin(&platform->keeper, error) < 0)
-        return -1;
-    return bundle_pin(&platform->boot, error);
+    struct bundle *bundles[] = BUNDLES_OF(platform);
+
+    for (size_t i = 0; i < ARRAY_SIZE(bundles); i++) {
+        if (bundle_pin(bundles[i], error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool platform_uses(const struct platform *platform, const char *pinned_directory)
+{
+    const struct bundle *bundles[] = BUNDLES_OF(platform);
+
+    for (size_t i = 0; i < ARRAY_SIZE(bundles); i++) {
+        if (text_equal(bundles[i]->directory, pinned_directory))
+            return true;
+    }
+    return false;
 }
 
 void platform_release(struct platform *platform)
 {
+    struct bundle *bundles[] = BUNDLES_OF(platform);
+
     installation_release(&platform->choice.installation);
     free(TAKE(platform->cpu));
     free(TAKE(platform->kernel_release));
-    bundle_release(&platform->vmm);
-    bundle_release(&platform->keeper);
-    bundle_release(&platform->boot);
+    for (size_t i = 0; i < ARRAY_SIZE(bundles); i++)
+        bundle_release(bundles[i]);
 }

@@ -1,5 +1,4 @@
-/* What every VM on this host has in common: the VMM, the keeper, and the guest's kernel and agent.
- */
+/* What all sandboxes on this host have in common: the programs in their jails, and the kernel. */
 #pragma once
 
 #include "core/bundle.h"
@@ -14,6 +13,14 @@
 #define KERNEL_FILE "vmlinux"
 #define INITRAMFS_FILE "initramfs"
 
+#define TEXTS_MAX 64
+
+/* The values of an option that may be repeated. */
+struct texts {
+    const char *items[TEXTS_MAX];
+    size_t count;
+};
+
 struct platform {
     struct choice choice;
     char *cpu; /* its model, and a hash of its features */
@@ -21,10 +28,14 @@ struct platform {
     struct bundle vmm;
     struct bundle keeper;
     struct bundle boot;
+    struct bundle gateway;
+    struct bundle dialer;
 };
 
 /* `choice` is set. Opens the files, wherever they are, and changes nothing. */
-int platform_gather(struct platform *platform, const char *cache, struct error *error);
+int platform_gather(struct platform *platform, const char *cache,
+                    const struct texts *upstream_roots, struct error *error);
 /* Copies them into the working directory. */
 int platform_pin(struct platform *platform, struct error *error);
+bool platform_uses(const struct platform *platform, const char *pinned_directory);
 void platform_release(struct platform *platform);

@@ -7,7 +7,9 @@
 #include "core/admission.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
+#include "core/secret.h"
 #include "core/template.h"
+#include "core/trust.h"
 
 #define QUEUED_OPERATIONS_MAX 64
 
@@ -28,6 +30,7 @@ struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record)
     list_init(&sandbox->operations);
     list_init(&sandbox->streams);
     list_init(&sandbox->base_waiter.node);
+    list_init(&sandbox->egress_waiter.node);
     list_append(&core->sandboxes, &sandbox->node);
     CHECK(tsearch(sandbox->record.id, &core->sandboxes_by_id, compare_ids));
     return sandbox;
@@ -117,6 +120,7 @@ static struct sandbox_record record_new(const struct sandbox_request *request,
         .user = xstrdup(base->template->user),
         .env = json_copy(base->template->env),
         .metadata = request->metadata ? json_incref(request->metadata) : json_object(),
+        .network_policy = json_incref(request->network_policy),
         .requested = request->shape,
         .shape = base->shape,
         .created_ms = clock_wall_ms(),
@@ -124,6 +128,7 @@ static struct sandbox_record record_new(const struct sandbox_request *request,
 
     text_copy(record.id, sizeof(record.id), id);
     json_object_update(record.env, request->env);
+    trust_guest_variables(record.env);
     record.updated_ms = record.created_ms;
     return record;
 }
@@ -141,7 +146,10 @@ static int create_from(struct base *base, const struct sandbox_request *request,
     operation->started_ms = operation->created_ms;
 
     struct sandbox_record record = record_new(request, base, operation->sandbox_id);
-    if (accept_operation(core, operation, idempotency, store_insert_sandbox, &record, error) < 0) {
+    record.grants = secrets_grant(core, record.tenant, request->secrets, record.env, error);
+    if (!record.grants ||
+        secrets_check_policy(core, record.tenant, record.network_policy, error) < 0 ||
+        accept_operation(core, operation, idempotency, store_insert_sandbox, &record, error) < 0) {
         sandbox_record_release(&record);
         return -1;
     }
@@ -191,6 +199,24 @@ static bool is_to_be_deleted(const struct sandbox *sandbox)
     return false;
 }
 
+static int check_queue(const struct sandbox *sandbox, struct error *error)
+{
+    if (list_count(&sandbox->operations) < QUEUED_OPERATIONS_MAX)
+        return 0;
+    return FAIL(error, ERROR_BUSY, "the sandbox has %d operations queued already",
+                QUEUED_OPERATIONS_MAX);
+}
+
+/* `changed` borrows its JSON. */
+static void take_changes(struct sandbox *sandbox, const struct sandbox_record *changed)
+{
+    json_incref(changed->metadata);
+    json_incref(changed->network_policy);
+    json_decref(sandbox->record.metadata);
+    json_decref(sandbox->record.network_policy);
+    sandbox->record = *changed;
+}
+
 int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *changes,
                    const struct idempotency *idempotency, struct operation_record *operation,
                    struct error *error)
@@ -205,29 +231,37 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
         return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
     }
 
-    operation_record_complete(operation, changed.state, NULL);
+    if (changes->sets_network_policy) {
+        changed.network_policy = changes->network_policy;
+        if (check_queue(sandbox, error) < 0 ||
+            secrets_check_policy(sandbox->core, changed.tenant, changed.network_policy, error) < 0)
+            return -1;
+    } else {
+        operation_record_complete(operation, changed.state, NULL);
+    }
     if (changes->metadata)
         changed.metadata = changes->metadata;
     changed.requested = shape_or(changes->shape, changed.requested);
-    changed.updated_ms = operation->completed_ms;
+    changed.updated_ms = operation->created_ms;
     if (accept_operation(sandbox->core, operation, idempotency, store_update_sandbox, &changed,
                          error) < 0)
         return -1;
 
-    json_incref(changed.metadata);
-    json_decref(sandbox->record.metadata);
-    sandbox->record = changed;
+    take_changes(sandbox, &changed);
     if (changes->shape.vcpu)
         lifecycle_apply_cpu_quota(sandbox);
+    if (changes->sets_network_policy) {
+        operation_enqueue(sandbox, operation);
+        lifecycle_advance(sandbox);
+    }
     return 0;
 }
 
 int sandbox_delete(struct sandbox *sandbox, const struct idempotency *idempotency,
                    struct operation_record *operation, struct error *error)
 {
-    if (list_count(&sandbox->operations) >= QUEUED_OPERATIONS_MAX)
-        return FAIL(error, ERROR_BUSY, "the sandbox has %d operations queued already",
-                    QUEUED_OPERATIONS_MAX);
+    if (check_queue(sandbox, error) < 0)
+        return -1;
     *operation = operation_record_new(OPERATION_DELETE, sandbox->record.tenant, sandbox->record.id);
     if (accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error) < 0)
         return -1;

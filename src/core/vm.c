@@ -283,6 +283,24 @@ void vm_identify(struct vm *vm, vm_step *next)
                next);
 }
 
+static void send_content(struct vm *vm, struct span content)
+{
+    guest_stream_send_data(vm->request, content);
+    guest_stream_send(vm->request, &(struct message){MESSAGE_END});
+}
+
+void vm_write_file(struct vm *vm, const char *path, struct span content, bool append, vm_step *next)
+{
+    vm_request(
+        vm,
+        &(struct message){
+            MESSAGE_FILE_WRITE,
+            .file = {.path = path, .mode = FILE_MODE_DEFAULT, .append = append, .parents = true},
+        },
+        next);
+    send_content(vm, content);
+}
+
 void vm_warm_up(struct vm *vm, const char *script, vm_step *next)
 {
     const struct template *template = vm->base->template;
@@ -301,8 +319,7 @@ void vm_warm_up(struct vm *vm, const char *script, vm_step *next)
                    .spawn = {id, template->user, .cwd = "/", .argument_count = 3},
                },
                next);
-    guest_stream_send_data(vm->request, buffer_span(&strings));
-    guest_stream_send(vm->request, &(struct message){MESSAGE_END});
+    send_content(vm, buffer_span(&strings));
 }
 
 void vm_promote(struct vm *vm)

@@ -53,6 +53,9 @@ void vm_request(struct vm *vm, const struct message *request, vm_step *next);
 void vm_set_clock(struct vm *vm, vm_step *next);
 /* Sets the clock too, and makes a clone unlike every other. */
 void vm_identify(struct vm *vm, vm_step *next);
+/* As root, making directories as needed. */
+void vm_write_file(struct vm *vm, const char *path, struct span content, bool append,
+                   vm_step *next);
 /* Runs a shell script as the template's user, for its effect on caches: it may fail. */
 void vm_warm_up(struct vm *vm, const char *script, vm_step *next);
 

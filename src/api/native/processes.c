@@ -164,6 +164,8 @@ static int reply_with_stats(struct inquiry *inquiry, const struct message *reply
     if (!sandbox)
         return -1;
 
+    const struct egress_message *gateway = egress_counters(sandbox);
+    const struct egress_message traffic = gateway ? *gateway : (struct egress_message){0};
     const struct {
         const char *name;
         uint64_t value;
@@ -175,17 +177,16 @@ static int reply_with_stats(struct inquiry *inquiry, const struct message *reply
         {"cpu_usage_usec", reply->usage.cpu_us},
         {"network_tx_bytes", reply->usage.network_sent},
         {"network_rx_bytes", reply->usage.network_received},
-        /* A sandbox's network leads nowhere, so nothing is forwarded. */
-        {"tcp_active_connections", 0},
-        {"tcp_total_connections", 0},
-        {"tcp_denied_connections", 0},
-        {"udp_active_mappings", 0},
-        {"bytes_forwarded", 0},
+        {"tcp_active_connections", traffic.counters.tcp_active},
+        {"tcp_total_connections", traffic.counters.tcp_total},
+        {"tcp_denied_connections", traffic.counters.tcp_denied},
+        {"udp_active_mappings", traffic.counters.udp_active},
+        {"bytes_forwarded", traffic.counters.bytes_forwarded},
     };
     json_t *stats =
         json_pack("{ss so sb}", "sandbox_id", sandbox->record.id, "cpu_max",
                   json_sprintf("%u %u", sandbox->record.shape.vcpu * CPU_PERIOD_US, CPU_PERIOD_US),
-                  "net_gateway_reachable", false);
+                  "net_gateway_reachable", gateway != NULL);
     for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
         json_object_set_new(stats, measures[i].name, json_unsigned(measures[i].value));
     return call_reply(inquiry->call, 200, stats);

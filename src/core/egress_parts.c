@@ -1,0 +1,118 @@
+#include "core/egress_parts.h"
+
+#include <limits.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "core/authority.h"
+#include "core/secret.h"
+
+const char *egress_part_name(enum egress_part part)
+{
+    return part == PART_GATEWAY ? GATEWAY_RECORD : DIALER_RECORD;
+}
+
+static char *path_of(const struct sandbox *sandbox, enum egress_part part, const char *suffix)
+{
+    return xprintf(VMS_DIRECTORY "/%s/%s%s", sandbox->record.id, egress_part_name(part), suffix);
+}
+
+char *egress_part_socket(const struct sandbox *sandbox, enum egress_part part)
+{
+    return path_of(sandbox, part, ".sock");
+}
+
+void egress_part_explain_end(const struct sandbox *sandbox, enum egress_part part,
+                             struct error *cause)
+{
+    AUTO_FREE char *path = path_of(sandbox, part, ".log");
+    AUTO_CLOSE int log = open(path, O_RDONLY | O_CLOEXEC);
+    char text[ERROR_MESSAGE_MAX] = {0};
+    bool has_spoken = log >= 0 && read(log, text, sizeof(text) - 1) > 0;
+
+    text_make_printable(text);
+    error_set(cause, ERROR_UNAVAILABLE, "the %s has ended%s%s", egress_part_name(part),
+              has_spoken ? ": " : "", text);
+}
+
+static int note_tools(const struct sandbox *sandbox, const char *tools)
+{
+    AUTO_FREE char *path = path_of(sandbox, PART_GATEWAY, ".tools");
+    AUTO_FREE char *target = xprintf("../../%s", tools);
+
+    unlink(path);
+    return symlink(target, path);
+}
+
+bool egress_part_uses(const struct sandbox *sandbox, const char *pinned_directory)
+{
+    AUTO_FREE char *path = path_of(sandbox, PART_GATEWAY, ".tools");
+    char target[PATH_MAX] = {0};
+
+    return readlink(path, target, sizeof(target) - 1) > 0 &&
+           text_equal(basename(target), basename(pinned_directory));
+}
+
+int egress_part_launch(struct sandbox *sandbox, enum egress_part part, int *peer,
+                       launcher_callback *on_launched, void *context, struct error *error)
+{
+    const struct platform *platform = &sandbox->core->platform;
+    bool is_gateway = part == PART_GATEWAY;
+    struct launch_message request = {
+        is_gateway ? LAUNCH_START_GATEWAY : LAUNCH_START_DIALER,
+        .id = sandbox->record.id,
+        .start_network = {is_gateway ? platform->gateway.directory : platform->dialer.directory},
+    };
+    AUTO_FREE char *record = path_of(sandbox, part, "");
+    AUTO_FREE char *log_path = path_of(sandbox, part, ".log");
+    AUTO_FREE char *socket_path = egress_part_socket(sandbox, part);
+
+    unlink(record);
+    unlink(socket_path);
+    AUTO_CLOSE int log = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_CLOSE int listener = log < 0 ? -1 : unix_listen(socket_path, SOCK_SEQPACKET);
+    if (listener < 0 || (is_gateway && note_tools(sandbox, request.start_network.tools) < 0))
+        return FAIL_ERRNO(error, "cannot set up the %s", egress_part_name(part));
+
+    int fds[] = {fd_take(&listener), fd_take(&log), fd_take(peer)};
+    launcher_call(sandbox->core->launcher, request, fds, ARRAY_SIZE(fds), on_launched, context);
+    return 0;
+}
+
+static json_t *dialer_configuration(const struct sandbox *sandbox)
+{
+    const struct core_config *config = &sandbox->core->config;
+    json_t *ranges = json_array();
+
+    for (size_t i = 0; i < config->allow_private.count; i++)
+        json_array_append_new(ranges, json_string(config->allow_private.items[i]));
+    return json_pack("{sO so}", "policy", sandbox->record.network_policy, "allow_private", ranges);
+}
+
+static json_t *gateway_configuration(const struct sandbox *sandbox, struct error *error)
+{
+    const struct sandbox_record *record = &sandbox->record;
+    AUTO_JSON json_t *secrets = secrets_for_gateway(sandbox->core, record->tenant, record->grants,
+                                                    record->network_policy, error);
+    AUTO_FREE char *certificate = NULL;
+    AUTO_FREE char *key = NULL;
+
+    if (!secrets || authority_issue(sandbox->core, record->id, &certificate, &key, error) < 0)
+        return NULL;
+
+    json_t *configuration = json_pack("{sO ss ss sO}", "policy", record->network_policy,
+                                      "certificate", certificate, "key", key, "secrets", secrets);
+    explicit_bzero(key, strlen(key));
+    return configuration;
+}
+
+json_t *egress_part_configuration(struct sandbox *sandbox, enum egress_part part,
+                                  struct error *error)
+{
+    return part == PART_GATEWAY ? gateway_configuration(sandbox, error)
+                                : dialer_configuration(sandbox);
+}
