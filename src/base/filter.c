@@ -11,9 +11,16 @@
 
 static int add_rule(scmp_filter_ctx context, const struct filter_rule *rule)
 {
-    struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
+    struct scmp_arg_cmp tests[ARRAY_SIZE(rule->tests)];
+    unsigned count = 0;
 
-    return seccomp_rule_add_array(context, SCMP_ACT_ALLOW, rule->syscall, rule->mask != 0, &test);
+    for (; count < ARRAY_SIZE(tests) && rule->tests[count].mask != 0; count++) {
+        const struct filter_test *test = &rule->tests[count];
+
+        tests[count] =
+            (struct scmp_arg_cmp){test->argument, SCMP_CMP_MASKED_EQ, test->mask, test->value};
+    }
+    return seccomp_rule_add_array(context, SCMP_ACT_ALLOW, rule->syscall, count, tests);
 }
 
 int filter_compile(const struct filter_rule *rules, size_t count, uint32_t otherwise,

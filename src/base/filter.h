@@ -8,15 +8,19 @@
 
 struct filter_rule {
     int syscall;
-    /* With a mask, the call is allowed only if (argument & mask) == value. */
-    unsigned argument;
-    uint64_t mask;
-    uint64_t value;
+    /* The call is allowed only if (argument & mask) == value, for each test that has a mask. */
+    struct filter_test {
+        unsigned argument;
+        uint64_t mask;
+        uint64_t value;
+    } tests[2];
 };
 
 // clang-format off
 #define ALLOW(name) {.syscall = SCMP_SYS(name)}
-#define ALLOW_IF(name, argument, mask, value) {SCMP_SYS(name), argument, mask, value}
+#define ALLOW_IF(name, argument, mask, value) {SCMP_SYS(name), {{argument, mask, value}}}
+#define ALLOW_IF_BOTH(name, first, first_mask, first_value, second, second_mask, second_value) \
+    {SCMP_SYS(name), {{first, first_mask, first_value}, {second, second_mask, second_value}}}
 // clang-format on
 
 /* `otherwise` is a libseccomp action. A call through another ABI always kills the process. */
