@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/span.h"
 
 /* Reading pauses while this much is unconsumed. Under memory pressure it pauses at the second. */
@@ -41,13 +42,24 @@ void endpoint_finish(struct endpoint *endpoint);
 typedef void endpoint_callback(void *context);
 struct ssl_st;
 
-/* Takes the descriptor, a TCP socket, and sets TCP_NODELAY. */
+/* Once, before the first endpoint is opened. */
+int endpoints_start(struct error *error);
+
+/* Takes the descriptor, a TCP socket, and sets TCP_NODELAY. The callback comes soon after. */
 struct endpoint *endpoint_open(int fd, endpoint_callback *callback, void *context);
+/* Counts its traffic as forwarded. */
+void endpoint_meter(struct endpoint *endpoint);
+/* Brings the callback, although nothing has changed. */
+void endpoint_wake(struct endpoint *endpoint);
+/* As endpoint_finish, without close_notify: for passing on an end that was cut. */
+void endpoint_finish_abruptly(struct endpoint *endpoint);
 /*
  * Takes `tls`, which is set to connect or to accept, and shakes hands, starting with the unconsumed
  * input. The callback comes when that is done or has failed.
  */
 void endpoint_start_tls(struct endpoint *endpoint, struct ssl_st *tls);
+/* It stays the endpoint's. */
+struct ssl_st *endpoint_tls(const struct endpoint *endpoint);
 bool endpoint_is_shaking_hands(const struct endpoint *endpoint);
 /* Whether it has finished and all has left, or it has failed. The callback tells of this too. */
 bool endpoint_is_drained(const struct endpoint *endpoint);
