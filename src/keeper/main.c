@@ -59,7 +59,7 @@ static int start(struct keeper *keeper, char **arguments, struct error *error)
 /* One event at a time, since handling one may free the source of another. */
 static int run(struct keeper *keeper, struct error *error)
 {
-    for (;;) {
+    while (!keeper->vmm.last_words.has_halted) {
         struct epoll_event event;
 
         clients_advance(keeper);
@@ -70,7 +70,7 @@ static int run(struct keeper *keeper, struct error *error)
             continue;
 
         if (event.data.ptr == &keeper->vmm.pidfd)
-            return vmm_describe_end(&keeper->vmm, error);
+            break;
         if (event.data.ptr == &keeper->vmm.output)
             vmm_read_output(&keeper->vmm);
         else if (event.data.ptr == &keeper->transport)
@@ -80,6 +80,7 @@ static int run(struct keeper *keeper, struct error *error)
         else
             client_on_event(keeper, event.data.ptr, event.events);
     }
+    return vmm_describe_end(&keeper->vmm, error);
 }
 
 int main(UNUSED int argc, char **argv)

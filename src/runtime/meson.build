@@ -2,6 +2,7 @@ runtime = declare_dependency(
   link_with: static_library(
     'runtime',
     'choose.c',
+    'console.c',
     'firecracker.c',
     'machine.c',
     'qemu.c',

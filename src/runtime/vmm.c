@@ -29,6 +29,7 @@ bool vmm_read_output(struct vmm *vmm)
     if (got <= 0)
         return false;
     buffer_commit(&vmm->tail, (size_t)got);
+    console_find_last_words(buffer_span(&vmm->tail), &vmm->last_words);
     if (vmm->tail.length > VMM_TAIL_MAX)
         buffer_consume(&vmm->tail, vmm->tail.length - VMM_TAIL_MAX);
     return true;
@@ -61,8 +62,10 @@ int vmm_describe_end(struct vmm *vmm, struct error *error)
     char line[LAST_LINE_MAX];
     siginfo_t end = {0};
 
-    while (vmm_read_output(vmm)) {
+    while (!vmm->last_words.has_halted && vmm_read_output(vmm)) {
     }
+    if (vmm->last_words.text[0])
+        return FAIL(error, ERROR_UNAVAILABLE, "%s", vmm->last_words.text);
     copy_last_line(buffer_span(&vmm->tail), line);
     waitid(P_PIDFD, (id_t)vmm->pidfd, &end, WEXITED | WNOHANG);
 

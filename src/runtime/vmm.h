@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "proto/jail.h"
+#include "runtime/console.h"
 #include "runtime/machine.h"
 #include "runtime/reply.h"
 
@@ -21,6 +22,7 @@ struct vmm {
     int control;         /* -1 until it is connected */
     struct buffer input; /* from `control` */
     int64_t deadline_ms; /* for the operation under way */
+    struct last_words last_words;
 };
 
 /* These fail when the deadline passes or the VMM ends. The first waits for it to listen. */
@@ -33,5 +35,5 @@ int vmm_receive(struct vmm *vmm, struct reply (*take)(struct span *input), struc
 
 /* Returns whether there was any. */
 bool vmm_read_output(struct vmm *vmm);
-/* Says how a VMM whose pidfd is readable has ended, and returns -1. */
+/* Says how a VM has ended, once the pidfd is readable or the guest has halted, and returns -1. */
 int vmm_describe_end(struct vmm *vmm, struct error *error);

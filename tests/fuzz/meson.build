@@ -7,6 +7,7 @@ fuzz_targets = {
   'session_input': [native_parsers],
   'api_parsers': [native_parsers],
   'channel': [proto],
+  'console': [runtime],
   'guest_parse': [guest_logic],
   'http_message': [http_codec],
   'http_target': [http_codec],
