@@ -9,9 +9,9 @@
 
 #define OLDEST_VERSION "1.17"
 #define GUEST_CID 3
-#define RATE_PERIOD_MS 100
+#define RATE_PERIOD_MS 1000
 /* The console is for the cause of a crash; a guest that floods it loses the excess. */
-#define CONSOLE_BYTES_PER_SECOND KIB(640)
+#define CONSOLE_BYTES_PER_SECOND KIB(256)
 /* Firecracker's keyboard controller can only reset the machine. */
 #define KERNEL_ARGUMENTS                                                                           \
     GUEST_KERNEL_ARGUMENTS " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd airlock_channel=vsock"
@@ -34,7 +34,7 @@ static int firecracker_probe(struct installation *installation, struct error *er
     if (strverscmp(version, OLDEST_VERSION) >= 0)
         return 0;
 
-    const char *fault = "lacks the vsock fixes that Airlock relies on";
+    const char *fault = "is too old";
     for (size_t i = 0; i < ARRAY_SIZE(known_faults); i++) {
         if (text_after(version, known_faults[i].version))
             fault = known_faults[i].fault;
@@ -72,10 +72,10 @@ static int call(struct vmm *vmm, const char *target, json_t *body, struct error 
 
 #define CALL(vmm, error, target, ...) call(vmm, target, json_pack(__VA_ARGS__), error)
 
-/* NULL for no limit. */
+/* NULL for no limit. A bucket's size is also its burst; a shorter period would round low rates. */
 static json_t *token_bucket(uint64_t per_second)
 {
-    json_int_t size = (json_int_t)(per_second * RATE_PERIOD_MS + 999) / 1000;
+    json_int_t size = (json_int_t)per_second;
 
     return size ? json_pack("{s:I, s:i}", "size", size, "refill_time", RATE_PERIOD_MS) : NULL;
 }
@@ -125,6 +125,22 @@ static int connect_and_limit_console(struct vmm *vmm, struct error *error)
                 token_bucket(CONSOLE_BYTES_PER_SECOND));
 }
 
+/* A bitmap has the highest bit first, and "x" keeps a bit. */
+static json_t *change_cpuid_ecx(const char *leaf, const char *bitmap)
+{
+    return json_pack("{s:s, s:s, s:i, s:[{s:s, s:s}]}", "leaf", leaf, "subleaf", "0x0", "flags", 0,
+                     "modifiers", "register", "ecx", "bitmap", bitmap);
+}
+
+/* Nested VMs would open much more of the host's KVM to a guest, and no snapshot holds them. */
+static int hide_vmx_and_svm(struct vmm *vmm, struct error *error)
+{
+    return CALL(vmm, error, "PUT /cpu-config", "{s:[o, o]}", "cpuid_modifiers",
+                change_cpuid_ecx("0x1", "0bxxxxxxxxxxxxxxxxxxxxxxxxxx0xxxxx"),
+                change_cpuid_ecx("0x80000001", "0bxxxxxxxxxxxxxxxxxxxxxxxxxxxxx0xx"));
+}
+
+/* The specification asks for an even number of vCPUs, but that holds only with SMT. */
 static int firecracker_boot(struct vmm *vmm, struct error *error)
 {
     const struct shape *shape = &vmm->machine.shape;
@@ -132,6 +148,7 @@ static int firecracker_boot(struct vmm *vmm, struct error *error)
     if (connect_and_limit_console(vmm, error) < 0 ||
         CALL(vmm, error, "PUT /machine-config", "{s:i, s:i, s:b}", "vcpu_count", (int)shape->vcpu,
              "mem_size_mib", (int)shape->memory_mib, "track_dirty_pages", true) < 0 ||
+        hide_vmx_and_svm(vmm, error) < 0 ||
         CALL(vmm, error, "PUT /boot-source", "{s:s, s:s, s:s}", "kernel_image_path", JAIL_KERNEL,
              "initrd_path", JAIL_INITRAMFS, "boot_args", KERNEL_ARGUMENTS) < 0 ||
         add_devices(vmm, error) < 0)
