@@ -45,7 +45,7 @@ static int open_own(void)
     return -1;
 }
 
-static bool holds_only_us(int cgroup)
+static bool holds_only_us(int cgroup, bool *holds_parent)
 {
     AUTO_BUFFER struct buffer listing = {0};
     struct error ignored;
@@ -58,18 +58,19 @@ static bool holds_only_us(int cgroup)
         if (!text_parse_number(line, INT32_MAX, &pid) ||
             ((pid_t)pid != getpid() && (pid_t)pid != getppid()))
             return false;
+        *holds_parent = *holds_parent || (pid_t)pid == getppid();
     }
     return true;
 }
 
 /* A cgroup with controllers for its children can hold no process itself. */
-static int move_us_to_leaf(int cgroup, struct error *error)
+static int move_us_to_leaf(int cgroup, bool with_parent, struct error *error)
 {
     if (mkdirat(cgroup, "airlock", 0755) < 0 && errno != EEXIST)
         return FAIL_ERRNO(error, "cannot make a cgroup");
     if (set(cgroup, "airlock", "cgroup.procs", (uint64_t)getpid(), error) < 0)
         return -1;
-    return getppid() == 1 ? 0 : set(cgroup, "airlock", "cgroup.procs", (uint64_t)getppid(), error);
+    return with_parent ? set(cgroup, "airlock", "cgroup.procs", (uint64_t)getppid(), error) : 0;
 }
 
 static int open_at_top(struct error *error)
@@ -86,14 +87,15 @@ static int open_at_top(struct error *error)
 int cgroup_open_parent(struct error *error)
 {
     struct statfs filesystem;
+    bool holds_parent = false;
 
     if (statfs(HIERARCHY, &filesystem) < 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC)
         return FAIL(error, ERROR_PRECONDITION, HIERARCHY " is not a cgroup v2 hierarchy");
 
     AUTO_CLOSE int cgroup = open_own();
     if (cgroup >= 0 && faccessat(cgroup, "cgroup.subtree_control", W_OK, 0) == 0 &&
-        holds_only_us(cgroup)) {
-        if (move_us_to_leaf(cgroup, error) < 0)
+        holds_only_us(cgroup, &holds_parent)) {
+        if (move_us_to_leaf(cgroup, holds_parent, error) < 0)
             return -1;
     } else if (geteuid() == 0) {
         fd_close(&cgroup);
