@@ -1,14 +1,22 @@
 """Fixtures of the end-to-end tests. docs/development.md says which to choose."""
 
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Api, Cli, Server, contract  # noqa: E402
+from harness import Api, Cli, Server, contract, settings  # noqa: E402
 
 Api.reply_hooks.append(contract.check_reply)
+
+
+def pytest_runtest_setup(item):
+    if settings.RUNTIME == "firecracker" and not shutil.which("firecracker"):
+        pytest.skip("there is no firecracker on PATH")
+    if item.get_closest_marker("needs_kvm") and not settings.HAS_KVM:
+        pytest.skip("this host has no working KVM; `scripts/test kvm` emulates one that has")
 
 
 @pytest.fixture(scope="session")

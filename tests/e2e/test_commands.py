@@ -32,6 +32,7 @@ def count_processes(sandbox, command_line):
 pipes_and_pty = pytest.mark.parametrize("on_pty", [False, True], ids=["pipes", "pty"])
 
 
+@pytest.mark.kvm_short
 def test_both_streams_and_the_exit_code_arrive(sandbox):
     result = sandbox.run(["sh", "-c", r"printf 'out\0\377'; printf err >&2; exit 3"])
     assert result == Result(b"out\0\xff", b"err", 3, "exited")

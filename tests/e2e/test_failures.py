@@ -48,6 +48,7 @@ def breaking_channel(server, sandbox):
     assert count >= BREAKS
 
 
+@pytest.mark.kvm_short
 def test_a_broken_channel_loses_no_input_or_output(server, fresh_sandbox):
     content = random.Random(1).randbytes(8 * BREAKS * CHUNK)
     session = Session.create(fresh_sandbox, ["cat"], stdin=True)

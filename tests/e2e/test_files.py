@@ -157,6 +157,7 @@ def test_only_regular_files_can_be_read(sandbox, files, here):
     assert files.api.head(files.url, params={"path": "/etc/passwd"}).status_code == 200
 
 
+@pytest.mark.kvm_short
 def test_write_append_and_read_a_part(files, here):
     path = f"{here}/sub/f"
     assert expect(files.write(path, b"0123", parents=True, mode=0o600)) == {"bytes_written": 4}

@@ -106,6 +106,7 @@ def test_a_vmm_holds_no_capability_and_cannot_get_one(probed):
         assert probed[attempt] == ["ENOSYS"], attempt
 
 
+@pytest.mark.kvm_short
 def test_keepers_and_real_vmms_are_confined(server, sandbox):
     keeper = server.jails()[sandbox.id]
     for pid in (keeper, host.vmm_of(keeper)):

@@ -23,6 +23,7 @@ def pooled(server, count):
     return wait_until(entered, f"{count} VMs to enter the pool")
 
 
+@pytest.mark.kvm_short
 def test_base_has_a_pool_by_default(server):
     assert pooled(server, 2)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .api import Api, expect
 from .sandbox import Sandbox
-from .settings import AIRLOCK, RUNTIME
+from .settings import AIRLOCK, DELEGATED_CGROUP, RUNTIME
 from .wait import deadline, wait_until
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
@@ -25,6 +25,13 @@ def start_time(pid):
     except (FileNotFoundError, ProcessLookupError):
         return None
     return None if fields[0] == "Z" else fields[19]
+
+
+def in_own_cgroup(command):
+    if not DELEGATED_CGROUP:
+        return command
+    cgroup = tempfile.mkdtemp(dir=DELEGATED_CGROUP)
+    return ["sh", "-ec", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *command]
 
 
 class Server:
@@ -79,7 +86,7 @@ class Server:
         url_path.unlink(missing_ok=True)
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command,
+                in_own_cgroup(self.command),
                 env={**os.environ, **self.env},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
