@@ -51,7 +51,9 @@ def test_memory_that_the_guest_frees_returns_to_the_host(server, fresh_sandbox):
     ids=["reset", "power-off", "panic"],
 )
 def test_a_guest_that_stops_fails_its_sandbox(fresh_sandbox, key, cause):
-    assert cause in ending(fresh_sandbox, ["sh", "-c", f"echo {key} >/proc/sysrq-trigger"])
+    assert cause in ending(
+        fresh_sandbox, ["sh", "-c", f"echo {key} >/proc/sysrq-trigger; sleep 300"]
+    )
 
 
 @pytest.mark.parametrize(
