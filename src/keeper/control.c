@@ -33,20 +33,24 @@ static int set_paused(struct keeper *keeper, bool paused, struct error *error)
               error) < 0)
         return -1;
     keeper->paused = paused;
-    /* The time that an unreachable agent spent paused is not held against it. */
-    if (!paused && keeper->give_up_at_ms != 0)
+    if (paused)
+        return 0;
+    /*
+     * A save may have reset the guest's end of the transport without closing ours. And the time
+     * that an unreachable agent spent paused is not held against it.
+     */
+    if (keeper->was_saved || keeper->give_up_at_ms != 0)
         transport_restart(keeper, AGENT_TIMEOUT_MS);
+    keeper->was_saved = false;
     return 0;
 }
 
 static int save(struct keeper *keeper, struct error *error)
 {
-    if (set_paused(keeper, true, error) < 0 ||
-        drive(keeper, keeper->runtime->save, SAVE_TIMEOUT_MS, error) < 0)
+    if (set_paused(keeper, true, error) < 0)
         return -1;
-    /* Saving may have reset the guest's end of the transport without closing ours. */
-    transport_restart(keeper, AGENT_TIMEOUT_MS);
-    return 0;
+    keeper->was_saved = true;
+    return drive(keeper, keeper->runtime->save, SAVE_TIMEOUT_MS, error);
 }
 
 int control_perform(struct keeper *keeper, enum message_type request, struct error *error)

@@ -12,6 +12,7 @@ struct keeper {
     const struct runtime *runtime;
     struct vmm vmm;
     bool paused;
+    bool was_saved; /* in this pause */
     int epoll;
 
     struct channel channel;

@@ -76,6 +76,15 @@ void transport_read(struct keeper *keeper)
     }
 }
 
+static void watch_for_room(struct keeper *keeper, bool is_full)
+{
+    if (keeper->transport < 0 || keeper->transport_is_full == is_full)
+        return;
+    keeper->transport_is_full = is_full;
+    keeper_watch(keeper, EPOLL_CTL_MOD, keeper->transport, is_full ? EPOLLIN | EPOLLOUT : EPOLLIN,
+                 &keeper->transport);
+}
+
 static void write_transport(struct keeper *keeper)
 {
     struct link *link = &keeper->channel.link;
@@ -91,11 +100,7 @@ static void write_transport(struct keeper *keeper)
         }
         link_output_done(link, (size_t)sent);
     }
-    if (keeper->transport_is_full != (output.length > 0)) {
-        keeper->transport_is_full = output.length > 0;
-        keeper_watch(keeper, EPOLL_CTL_MOD, keeper->transport,
-                     keeper->transport_is_full ? EPOLLIN | EPOLLOUT : EPOLLIN, &keeper->transport);
-    }
+    watch_for_room(keeper, output.length > 0);
 }
 
 static _Noreturn void give_up(struct keeper *keeper, const char *reason)
@@ -112,9 +117,9 @@ int transport_advance(struct keeper *keeper)
 
     if (keeper->channel.link.backlog.length > BACKLOG_MAX)
         give_up(keeper, "the guest has stopped reading its channel");
+    /* A paused VMM may still pass bytes or a hang-up on to guest memory, even during a save. */
     if (keeper->paused) {
-        if (keeper->transport >= 0)
-            write_transport(keeper);
+        watch_for_room(keeper, false);
         return -1;
     }
     if (keeper->give_up_at_ms != 0 && now >= keeper->give_up_at_ms)
