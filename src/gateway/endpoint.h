@@ -36,6 +36,8 @@ void endpoint_write(struct endpoint *endpoint, struct span bytes);
 bool endpoint_is_congested(const struct endpoint *endpoint);
 /* Ends our direction once the output has left. Later writes are dropped. */
 void endpoint_finish(struct endpoint *endpoint);
+/* As endpoint_finish, without close_notify: for passing on an end that was cut. */
+void endpoint_finish_abruptly(struct endpoint *endpoint);
 
 /* The rest is for the owner, which is a flow and never its relay. */
 
@@ -51,8 +53,6 @@ struct endpoint *endpoint_open(int fd, endpoint_callback *callback, void *contex
 void endpoint_meter(struct endpoint *endpoint);
 /* Brings the callback, although nothing has changed. */
 void endpoint_wake(struct endpoint *endpoint);
-/* As endpoint_finish, without close_notify: for passing on an end that was cut. */
-void endpoint_finish_abruptly(struct endpoint *endpoint);
 /*
  * Takes `tls`, which is set to connect or to accept, and shakes hands, starting with the unconsumed
  * input. The callback comes when that is done or has failed.

@@ -25,7 +25,27 @@ gateway_parsers = declare_dependency(
   dependencies: policy,
 )
 
-gateway_dependencies = [filter, gateway_parsers, gateway_secrets, libuv, proto]
+# The HTTP relays, which reach sockets only through flows and endpoints.
+gateway_relays = declare_dependency(
+  link_with: static_library(
+    'gateway-relays',
+    'h1_body.c',
+    'h1_relay.c',
+    'h1_websocket.c',
+    'h2_body.c',
+    'h2_relay.c',
+    'h2_side.c',
+    'h2_stream.c',
+    'http_fields.c',
+    'http_grpc.c',
+    'http_request.c',
+    'http_response.c',
+    dependencies: [gateway_secrets, nghttp2],
+  ),
+  dependencies: [gateway_secrets, nghttp2],
+)
+
+gateway_dependencies = [filter, gateway_parsers, gateway_relays, libuv, proto]
 gateway = declare_dependency(
   link_with: static_library(
     'gateway',

@@ -117,7 +117,7 @@ size_t http_head_count(const struct http_head *head, const char *name)
     return count;
 }
 
-static bool value_lists(const char *value, const char *wanted)
+bool http_value_lists(const char *value, const char *wanted)
 {
     struct span list = span_of_text(value);
     struct span item;
@@ -135,7 +135,8 @@ static bool value_lists(const char *value, const char *wanted)
 bool http_head_lists(const struct http_head *head, const char *name, const char *item)
 {
     for (size_t i = 0; i < head->field_count; i++) {
-        if (strcasecmp(head->fields[i].name, name) == 0 && value_lists(head->fields[i].value, item))
+        if (strcasecmp(head->fields[i].name, name) == 0 &&
+            http_value_lists(head->fields[i].value, item))
             return true;
     }
     return false;
@@ -419,6 +420,7 @@ const char *http_status_phrase(int status)
         {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
         {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
         {503, "Service Unavailable"},
         {505, "HTTP Version Not Supported"},
         {507, "Insufficient Storage"},

@@ -84,6 +84,8 @@ size_t http_head_count(const struct http_head *head, const char *name);
  * ("Accept", "text/event-stream") matches "text/html, text/event-stream;q=0.9".
  */
 bool http_head_lists(const struct http_head *head, const char *name, const char *item);
+/* The same for one value. */
+bool http_value_lists(const char *value, const char *wanted);
 
 /* Takes the next item of a comma-separated value, trimmed. Empty items are skipped. */
 MUST_CHECK bool http_list_next(struct span *list, struct span *item);

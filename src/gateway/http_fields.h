@@ -1,0 +1,42 @@
+/* Lists of header fields, and which fields never cross the gateway. No I/O; trusts nothing. */
+#pragma once
+
+#include "http/head.h"
+
+/* Marks a reply as the gateway's own. An upstream cannot send it. */
+#define GATEWAY_FIELD "X-Airlock-Gateway"
+
+#define NO_LENGTH (-1)
+
+/* It owns its text. A zeroed list is empty. */
+struct field_list {
+    struct http_field *items;
+    size_t count;
+    size_t size; /* of all the names and values that were added */
+};
+
+void field_list_add_bytes(struct field_list *list, struct span name, struct span value);
+void field_list_add(struct field_list *list, const char *name, const char *value);
+/* Adds Content-Length, unless it is NO_LENGTH. */
+void field_list_add_length(struct field_list *list, int64_t length);
+/* These two take a name in any letter case. */
+const char *field_list_find(const struct field_list *list, const char *name);
+void field_list_remove(struct field_list *list, const char *name);
+void field_list_release(struct field_list *list);
+#define AUTO_FIELDS __attribute__((cleanup(field_list_release)))
+
+/*
+ * Adds the fields that are meant for the far end: not those of the connection or the framing, and
+ * not those that a Connection field names.
+ */
+void field_list_add_end_to_end(struct field_list *list, const struct http_field *fields,
+                               size_t count);
+
+/*
+ * Whether a server might take `name` for one of the lower-case `names`, which end with NULL. Some
+ * read any punctuation as '-'. A final '*' stands for any rest.
+ */
+bool field_is_among(const char *name, const char *const *names);
+/* Whether any of the fields called `name` lists `item`. */
+bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
+                      const char *item);
