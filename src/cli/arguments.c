@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/network.h"
 
 #define DIGITS "0123456789"
 /* What getopt returns for an operand when its option string starts with '-'. */
@@ -17,6 +18,8 @@ enum {
     OPTION_VCPU,
     OPTION_MEMORY,
     OPTION_DISK,
+    OPTION_ALLOW,
+    OPTION_POLICY,
     OPTION_NAME,
     OPTION_COPY,
     OPTION_TIMEOUT,
@@ -36,6 +39,10 @@ static const struct known_option {
     {OPTION_VCPU, TAKES_SANDBOX, "vcpu", "COUNT", "virtual processors"},
     {OPTION_MEMORY, TAKES_SANDBOX, "memory", "SIZE", "memory, as in 512m or 2g"},
     {OPTION_DISK, TAKES_SANDBOX, "disk", "SIZE", "disk space, as in 20g"},
+    {OPTION_ALLOW, TAKES_SANDBOX, "allow", "HOST",
+     "let it reach NAME[:PORT], *.NAME, a CIDR, a URL or *"},
+    {OPTION_POLICY, TAKES_SANDBOX, "policy", "FILE",
+     "a network policy in JSON, which --allow adds to"},
     {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
     {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
     {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
@@ -151,7 +158,7 @@ static bool *find_flag(struct arguments *arguments, int id)
 
 static int set_value(struct arguments *arguments, int id, const char *value, struct error *error)
 {
-    if (id != OPTION_COPY && id != 'e' && !text_is_utf8(span_of_text(value)))
+    if (id != OPTION_COPY && id != OPTION_POLICY && id != 'e' && !text_is_utf8(span_of_text(value)))
         return FAIL(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
     switch (id) {
     case 'e':
@@ -162,6 +169,12 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         return set_size(arguments, "memory_mib", value, error);
     case OPTION_DISK:
         return set_size(arguments, "disk_mib", value, error);
+    case OPTION_ALLOW:
+        return json_array_append_new(arguments->allowed, json_string(value));
+    case OPTION_POLICY:
+        if (arguments->network_policy)
+            return FAIL(error, ERROR_INVALID, "--policy can be given only once");
+        return network_read_policy(value, &arguments->network_policy, error);
     case OPTION_TIMEOUT:
         set_timeout(arguments, value);
         break;
@@ -249,6 +262,7 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
         .program = json_array(),
         .template = "base",
         .env = json_object(),
+        .allowed = json_array(),
         .resources = json_object(),
     };
     if (read_options(arguments, syntax, argc, argv, error) < 0)
@@ -259,6 +273,12 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
     }
     if (arguments->wants_help)
         return 0;
+    /* Only now, so that a policy file's rules keep their numbers in the audit. */
+    for (size_t i = 0; i < json_array_size(arguments->allowed); i++) {
+        if (network_allow(json_string_value(json_array_get(arguments->allowed, i)),
+                          &arguments->network_policy, error) < 0)
+            return -1;
+    }
     if (arguments->operand_count < syntax->operands_min)
         return FAIL(error, ERROR_INVALID, "an argument is missing");
     if (syntax->ends_with_program && json_array_size(arguments->program) == 0)
@@ -272,5 +292,7 @@ void arguments_release(struct arguments *arguments)
     free(arguments->timeout);
     json_decref(arguments->program);
     json_decref(arguments->env);
+    json_decref(arguments->allowed);
+    json_decref(arguments->network_policy);
     json_decref(arguments->resources);
 }

@@ -48,6 +48,8 @@ struct arguments {
     const char *copy;
     char *timeout; /* as the API wants it */
     json_t *env;
+    json_t *allowed;        /* each --allow, as it was typed */
+    json_t *network_policy; /* from those and --policy, or NULL */
     json_t *resources;
 };
 

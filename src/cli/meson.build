@@ -12,6 +12,7 @@ cli_sources = files(
   'local.c',
   'main.c',
   'manage.c',
+  'network.c',
   'print.c',
   'remote.c',
   'run.c',

@@ -40,6 +40,8 @@ int remote_create(struct client *client, const struct arguments *arguments, char
         json_pack("{ss ss* sO sO}", "template", arguments->template, "name", arguments->name, "env",
                   arguments->env, "resources", arguments->resources);
 
+    if (arguments->network_policy)
+        json_object_set(body, "network_policy", arguments->network_policy);
     id[0] = '\0';
     if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, error) == 0)
         return 0;

@@ -73,8 +73,7 @@ def test_an_update_changes_only_what_it_names(tenant):
 
     tenant.operate("PATCH", sandbox.path, json={"metadata": {"c": "3"}})
     tenant.operate("PATCH", sandbox.path, json={"resources": {"memory_mib": 2048}})
-    for refused in ({"resources": {"disk_mib": 100}}, {"network_policy": {"mode": "set"}}):
-        expect(tenant.patch(sandbox.path, json={"metadata": {}, **refused}), 400)
+    expect(tenant.patch(sandbox.path, json={"metadata": {}, "resources": {"disk_mib": 100}}), 400)
 
     after = sandbox.get()
     assert after == {
@@ -114,7 +113,7 @@ def test_an_update_changes_only_what_it_names(tenant):
         ({"resources": {"vcpu": 2**32 + 1}}, 400, "resources.vcpu"),
         ({"resources": {"memory_mib": 511}}, 400, "resources.memory_mib"),
         ({"resources": {"disk_mib": 131073}}, 400, "resources.disk_mib"),
-        ({"network_policy": {"egress": {"default_action": "allow"}}}, 400, "network_policy"),
+        ({"network_policy": {"egress": {"default_action": "open"}}}, 422, "network_policy"),
         ({"secrets": {"TOKEN": "github"}}, 400, "secrets"),
         ({"idle_timeout": "10m"}, 400, "idle_timeout"),
         ({"idle_action": "delete"}, 400, "idle_action"),

@@ -4,6 +4,7 @@
 const struct route *const route_tables[] = {
     sandbox_routes,
     operation_routes,
+    network_policy_routes,
     session_routes,
     stream_routes,
     process_routes,

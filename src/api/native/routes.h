@@ -7,6 +7,7 @@ extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
 extern const struct route file_routes[];
 extern const struct route key_routes[];
+extern const struct route network_policy_routes[];
 extern const struct route operation_routes[];
 extern const struct route process_routes[];
 extern const struct route sandbox_routes[];

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/native/fields.h"
+#include "api/native/network_policy.h"
 #include "api/native/operations.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
@@ -111,7 +112,6 @@ static int refuse_unsupported(json_t *body, struct error *error)
         bool may_be_empty;
         const char *instead;
     } features[] = {
-        {"network_policy", false, "no sandbox can reach a network"},
         {"secrets", true, "pass values in `env`, where the guest can read them"},
         {"idle_timeout", false, "a sandbox runs until it is deleted"},
         {"idle_action", false, "a sandbox runs until it is deleted"},
@@ -142,6 +142,11 @@ static int start_create(struct call *call, struct operation_record *operation, s
         field_metadata(body, "metadata", &request.metadata, error) < 0 ||
         read_shape(body, &request.shape, error) < 0 || refuse_unsupported(body, error) < 0)
         return -1;
+
+    AUTO_JSON json_t *policy = NULL;
+    if (network_policy_read(body, &policy, error) < 0)
+        return -1;
+    request.network_policy = policy;
     return sandbox_create(call->core, &request, call->idempotency, operation, error);
 }
 
@@ -157,6 +162,12 @@ static int start_update(struct call *call, struct operation_record *operation, s
     if (changes.shape.disk_mib)
         return FAIL_FIELD(error, ERROR_INVALID, "resources.disk_mib",
                           "cannot change once a sandbox exists");
+
+    AUTO_JSON json_t *policy = NULL;
+    if (network_policy_read_change(call->body, &policy, error) < 0)
+        return -1;
+    changes.sets_network_policy = field_get(call->body, "network_policy");
+    changes.network_policy = policy;
     return sandbox_update(sandbox, &changes, call->idempotency, operation, error);
 }
 
