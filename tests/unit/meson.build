@@ -19,6 +19,8 @@ unit_tests = {
   'base': [crypto],
   'base_io': [filter],
   'channel': [proto],
+  'gateway_filter': [filter, jansson, declare_dependency(sources: '../../src/gateway/filter.c')],
+  'gateway_parsers': [gateway_parsers, openssl],
   'guest_parse': [guest_logic],
   'http_codec': [http_codec],
   'http_server': [http],
