@@ -1,5 +1,7 @@
-/* Whatever decodes, as a guest's message or as a launcher's, encodes to the same bytes again. */
+/* Whatever decodes, as a guest's, a launcher's or a gateway's message, encodes to the same bytes
+ * again. */
 #include "base/text.h"
+#include "proto/egress.h"
 #include "proto/launch.h"
 #include "proto/message.h"
 
@@ -19,6 +21,17 @@ static void check_message(struct span input)
         message_to_error(&message, &error);
         CHECK(text_is_utf8(span_of_text(error.message)));
     }
+}
+
+static void check_egress(struct span input)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+    struct egress_message message;
+
+    if (!egress_decode(input, &message))
+        return;
+    egress_encode(&message, &encoded);
+    CHECK(span_equal(buffer_span(&encoded), input));
 }
 
 static void check_launch(struct span input)
@@ -52,6 +65,7 @@ static void check_launch_with_id(struct span input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     check_message(span_of(data, size));
+    check_egress(span_of(data, size));
     check_launch(span_of(data, size));
     check_launch_with_id(span_of(data, size));
     return 0;

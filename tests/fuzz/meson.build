@@ -15,6 +15,7 @@ fuzz_targets = {
   'http_message': [http_codec],
   'http_target': [http_codec],
   'message': [proto],
+  'policy': [policy],
   'settings': [settings],
   'vmm_reply': [runtime],
   'websocket': [http_codec],

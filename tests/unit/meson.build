@@ -14,6 +14,7 @@ sessions_alone = declare_dependency(
 
 # test_NAME.c and what it links.
 unit_tests = {
+  'address': [policy],
   'api_parsers': [native_parsers],
   'api_routes': [core, native_api],
   'base': [crypto],
@@ -26,6 +27,8 @@ unit_tests = {
   'http_server': [http],
   'journal': [guest_logic],
   'message': [proto],
+  'policy': [policy],
+  'request_path': [policy],
   'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],
   'sessions': [sessions_alone],
   'settings': [settings],
