@@ -76,6 +76,7 @@ subdir('src/cli')
 executable('airlock', cli_sources, dependencies: [core, libcurl, native_api, threads])
 executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
 executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
+executable('airlock-gateway', 'src/gateway/main.c', dependencies: gateway)
 executable('airlock-dialer', dialer_sources, dependencies: [cares, filter, libuv, policy, proto])
 shared_module(
   'airlock-qemu-shim',
