@@ -1,7 +1,5 @@
 #include "core/platform.h"
 
-#include <unistd.h>
-
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -33,7 +31,7 @@ static int gather_own_program(struct bundle *bundle, const char *kind, struct er
     AUTO_FREE char *name = xprintf("airlock-%s", kind);
     AUTO_FREE char *path = program_sibling(name);
 
-    if (access(path, F_OK) == 0 && bundle_add_program(bundle, JAIL_PROGRAM, path, error) < 0)
+    if (bundle_add_program(bundle, JAIL_PROGRAM, path, error) < 0)
         return -1;
     bundle_seal(bundle, kind);
     return 0;
