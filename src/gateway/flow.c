@@ -26,6 +26,7 @@ static void refuse(struct flow *flow, unsigned status, const char *rule, const c
     endpoint_close(TAKE(connection->upstream));
     flow->upstream = NULL;
     flow->upstream_state = UPSTREAM_REFUSED;
+    connection->is_audited = false;
 
     free(connection->refusal_reason);
     free(connection->refusal_text);
