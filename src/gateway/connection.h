@@ -67,8 +67,8 @@ static inline struct connection *connection_of(struct flow *flow)
 void connections_start(void);
 /* Closes those that the configuration in force would not admit in the same way. */
 void connections_reconfigure(void);
-/* The callback of both endpoints. */
-void connection_advance(void *connection);
+/* The callback of both endpoints, whose context is the connection. */
+void connection_advance(void *context);
 
 /* opening.c */
 

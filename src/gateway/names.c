@@ -5,7 +5,6 @@
 
 #define RANGE_START UINT32_C(0xc6120000)
 #define RANGE_SIZE (UINT32_C(1) << 17)
-#define GROWTH 64
 
 /* A table this small is searched faster than a query crosses the guest's kernel. */
 static struct {
@@ -14,7 +13,7 @@ static struct {
         uint32_t offset; /* into the range */
         uint64_t last_use;
         char *name;
-    } * entries;
+    } entries[NAMES_MAX];
     size_t count;
     uint64_t uses;
 } table;
@@ -50,11 +49,8 @@ static uint32_t free_offset(uint32_t hash)
 
 static struct entry *vacant_entry(void)
 {
-    if (table.count < NAMES_MAX) {
-        if (table.count % GROWTH == 0)
-            table.entries = xrealloc(table.entries, (table.count + GROWTH) * sizeof(struct entry));
+    if (table.count < NAMES_MAX)
         return &table.entries[table.count++];
-    }
 
     struct entry *oldest = table.entries;
     for (size_t i = 1; i < table.count; i++) {
