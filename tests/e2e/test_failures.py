@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import expect, host, wait_until
+from harness import Result, expect, host, wait_until
 from harness.session import Session
 
 RESET_CHANNEL = b"\xc4"
@@ -48,7 +48,6 @@ def breaking_channel(server, sandbox):
     assert count >= BREAKS
 
 
-@pytest.mark.kvm_short
 def test_a_broken_channel_loses_no_input_or_output(server, fresh_sandbox):
     content = random.Random(1).randbytes(8 * BREAKS * CHUNK)
     session = Session.create(fresh_sandbox, ["cat"], stdin=True)
@@ -75,7 +74,7 @@ def test_a_broken_channel_loses_no_input_or_output(server, fresh_sandbox):
                 if frame["type"] == "input_accepted":
                     progress.release()
         finally:
-            progress.release(len(content))
+            progress.release(len(content) // CHUNK)
         sending.result()
     assert frame["exit_code"] == 0
     assert hashlib.sha256(socket.stdout).digest() == hashlib.sha256(content).digest()
@@ -99,6 +98,14 @@ def test_a_broken_channel_loses_no_part_of_a_transfer(server, fresh_sandbox):
                 received.update(piece)
                 break_now()
     assert received.digest() == hashlib.sha256(content).digest()
+
+
+@pytest.mark.kvm_short
+def test_a_command_outlives_a_broken_channel(server, sandbox):
+    with sandbox.stream(["sh", "-c", "echo before; sleep 1; echo after"]) as events:
+        first = next(event for event in events if event.type == "stdout")
+        assert host.ask_keeper(server, sandbox.id, RESET_CHANNEL) == OK
+        assert first.payload + Result.collect(events).stdout == b"before\nafter\n"
 
 
 def failure_of(sandbox):
