@@ -11,6 +11,7 @@
 #include "core/template.h"
 
 #define LOG_READ_MAX KIB(8)
+#define SANITIZER_PREFIX "=="
 #define MACHINE_ID_BYTES 16
 /* The random end of the id. */
 #define HOSTNAME_DIGITS 12
@@ -43,15 +44,19 @@ static void fail_with_cause(struct vm *vm, const struct error *symptom)
     AUTO_FREE char *path = xprintf("%s/" VM_LOG, vm->directory);
     AUTO_CLOSE int log = open(path, O_RDONLY | O_CLOEXEC);
     char text[LOG_READ_MAX] = {0};
+    char *rest = log >= 0 && read(log, text, sizeof(text) - 1) > 0 ? text : NULL;
     struct error cause = *symptom;
+    bool has_cause = false;
 
-    if (log >= 0 && read(log, text, sizeof(text) - 1) > 0) {
-        char *rest = text;
-        error_set(&cause, ERROR_UNAVAILABLE, "%s", strsep(&rest, "\n"));
-        text_make_printable(cause.message);
-        for (const char *line; (line = strsep(&rest, "\r\n"));) {
-            if (line[0])
-                log_info("%s said: %s", vm->id, line);
+    for (char *line; (line = strsep(&rest, "\r\n"));) {
+        text_make_printable(line);
+        if (!line[0])
+            continue;
+        if (has_cause || text_after(line, SANITIZER_PREFIX)) {
+            log_info("%s said: %s", vm->id, line);
+        } else {
+            error_set(&cause, ERROR_UNAVAILABLE, "%s", line);
+            has_cause = true;
         }
     }
     fail(vm, &cause);
