@@ -15,6 +15,9 @@
 #define CREDIT_MAX 1000
 #define CREDIT_PER_FRAME 2
 #define MS_PER_CREDIT 20
+/* nghttp2 limits resets too, whatever was earned. Its default would stop a busy gRPC client. */
+#define RESETS_AT_ONCE_MAX 10000
+#define RESETS_PER_SECOND_MAX 1000
 
 static struct h2_stream *find_stream(nghttp2_session *session, int32_t id)
 {
@@ -191,6 +194,7 @@ static nghttp2_option *make_options(enum h2_peer peer)
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_peer_max_concurrent_streams(options, 100);
+    nghttp2_option_set_stream_reset_rate_limit(options, RESETS_AT_ONCE_MAX, RESETS_PER_SECOND_MAX);
     /* A head that we took must not be lost for growing by its credentials. */
     nghttp2_option_set_max_send_header_block_length(options, SIZE_MAX);
     /* Real servers leave space around values, and real clients accept it. */

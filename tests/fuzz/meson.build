@@ -16,6 +16,7 @@ fuzz_targets = {
   'http_target': [http_codec],
   'message': [proto],
   'policy': [policy],
+  'relays': [relay_rig],
   'settings': [settings],
   'vmm_reply': [runtime],
   'websocket': [http_codec],

@@ -12,6 +12,8 @@ sessions_alone = declare_dependency(
   dependencies: [libuv, proto, store],
 )
 
+relay_rig = declare_dependency(sources: files('relay_rig.c'), dependencies: [gateway_relays, libuv])
+
 # test_NAME.c and what it links.
 unit_tests = {
   'address': [policy],
@@ -23,6 +25,8 @@ unit_tests = {
   'gateway_filter': [filter, jansson, declare_dependency(sources: '../../src/gateway/filter.c')],
   'gateway_parsers': [gateway_parsers, openssl],
   'guest_parse': [guest_logic],
+  'h1_relay': [relay_rig],
+  'h2_relay': [relay_rig],
   'http_codec': [http_codec],
   'http_server': [http],
   'journal': [guest_logic],
