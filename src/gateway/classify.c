@@ -114,3 +114,14 @@ enum speech classify(struct span first_bytes)
         return SPEECH_HTTP1;
     return speech == SPEECH_PROBABLY_OTHER ? SPEECH_OTHER : speech;
 }
+
+bool is_http2_greeting(struct span first_bytes)
+{
+    static const uint8_t settings_of_connection[] = {4, 0, 0, 0, 0, 0};
+    struct span length;
+    struct span rest;
+
+    return span_take(&first_bytes, 3, &length) &&
+           span_take(&first_bytes, sizeof(settings_of_connection), &rest) &&
+           span_equal(rest, span_of(settings_of_connection, sizeof(settings_of_connection)));
+}

@@ -20,3 +20,5 @@ enum speech {
 };
 
 enum speech classify(struct span first_bytes);
+/* Whether a server's first bytes are the SETTINGS frame with which HTTP/2 begins. */
+bool is_http2_greeting(struct span first_bytes);

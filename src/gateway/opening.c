@@ -235,7 +235,9 @@ static void pass_early_bytes(struct connection *connection, enum speech speech)
         connection->passed = said.length;
         connection->has_passed_bytes = true;
     }
-    if (heard.length > 0 && !endpoint_is_congested(flow->guest)) {
+    /* A server of HTTP/2 may speak first too, but its client does not wait for that. */
+    if (heard.length > 0 && !endpoint_is_congested(flow->guest) &&
+        (connection->has_passed_bytes || !is_http2_greeting(heard))) {
         endpoint_write(flow->guest, heard);
         endpoint_consume(flow->upstream, heard.length);
         connection->has_passed_bytes = true;
@@ -364,7 +366,7 @@ static void await_upstream_handshake(struct connection *connection)
 
     if (endpoint_is_shaking_hands(upstream))
         return;
-    if (!SSL_is_init_finished(endpoint_tls(upstream))) {
+    if (endpoint_failure(upstream)) {
         flow_refuse(flow, STATUS_BAD_GATEWAY, "its TLS handshake failed: %s",
                     endpoint_failure(upstream));
         explain(connection);
