@@ -72,12 +72,8 @@ static bool wants_input(const struct connection *connection)
 
 static void receive_input(struct connection *connection)
 {
-    if (wants_input(connection) &&
-        transport_receive(&connection->transport, &connection->input) > 0 &&
-        connection->is_upgraded) {
-        /* A client that talks is alive, though it may not read for long: think of a pager. */
-        connection->progress_at = connection_now(connection);
-    }
+    if (wants_input(connection))
+        transport_receive(&connection->transport, &connection->input);
 }
 
 static void enter(struct connection *connection, enum connection_phase phase)
@@ -104,6 +100,7 @@ static void await_request(struct connection *connection)
         buffer_release(&connection->input);
     } else if (!connection->exchange) {
         connection->exchange = exchange_new(connection);
+        connection->is_patient = false;
         if (connection->is_reused)
             connection->waiting_since = connection_now(connection);
     }
@@ -198,9 +195,7 @@ static int64_t input_deadline(const struct connection *connection)
 
 static int64_t output_deadline(const struct connection *connection)
 {
-    /* While its messages are held back, a WebSocket's client cannot show that it is alive. */
-    if (!connection->is_blocked ||
-        (connection->is_upgraded && !wants_input(connection) && !connection->transport.has_ended))
+    if (!connection->is_blocked || connection->is_patient)
         return NEVER;
     return connection->progress_at + connection->server->options.limits.write_ms;
 }
@@ -223,7 +218,11 @@ static void on_input_late(struct connection *connection)
 {
     int64_t now = connection_now(connection);
 
-    if (connection->phase == CONNECTION_LINGERING) {
+    if (connection->is_patient && !connection->exchange &&
+        transport_is_delivering(&connection->transport)) {
+        /* The kernel soon gives up on what a closed socket still holds. */
+        connection->waiting_since = now;
+    } else if (connection->phase == CONNECTION_LINGERING) {
         bool may_go_on =
             transport_is_delivering(&connection->transport) &&
             now < connection->progress_at + connection->server->options.limits.write_ms;

@@ -52,6 +52,11 @@ struct connection {
     bool is_surplus; /* beyond the limit, and only here to be told so */
     bool is_reused;
     bool is_upgraded;
+    /*
+     * The last reply is a live stream, whose reader may rest for as long as it likes. One that has
+     * vanished stops answering TCP's probes, and the kernel then fails the socket.
+     */
+    bool is_patient;
 
     /* In the loop's milliseconds. */
     int64_t waiting_since; /* for the client to send what the phase needs */

@@ -169,8 +169,6 @@ void http_body_resume(struct http_exchange *exchange)
     exchange->is_reading = true;
     /* The time for which it was held back is not the client's fault. */
     connection->waiting_since = connection_now(connection);
-    if (connection->is_upgraded)
-        connection->progress_at = connection_now(connection);
     connection_request_turn(connection);
 }
 

@@ -27,6 +27,14 @@ static void on_handle_closed(uv_handle_t *handle)
     server_unreference(handle->data);
 }
 
+/* Its stream has ended, so no limit on streams counts it any more. */
+static bool has_left_its_stream_unread(const struct connection *connection)
+{
+    return connection->is_patient && !connection->exchange &&
+           connection_now(connection) >=
+               connection->progress_at + connection->server->options.limits.write_ms;
+}
+
 /* Keeps clients that connect and then dawdle from locking the others out. */
 static bool displace_one(struct http_server *server)
 {
@@ -34,6 +42,8 @@ static bool displace_one(struct http_server *server)
     struct connection *chosen = NULL;
 
     LIST_EACH (connection, &server->connections, struct connection, node) {
+        if (!chosen && has_left_its_stream_unread(connection))
+            chosen = connection;
         if (connection->phase == CONNECTION_AWAITING && !connection->is_surplus &&
             connection->output.length == 0 && connection->waiting_since <= earliest) {
             earliest = connection->waiting_since;

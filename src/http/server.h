@@ -28,7 +28,7 @@ struct http_limits {
     size_t connections; /* 1024; a newcomer displaces a silent one, or else gets 503 */
     int64_t head_ms;    /* 20 s for the TLS handshake and a whole head */
     int64_t body_ms;    /* 30 s for each HTTP_PROGRESS_BYTES of a body that is being read */
-    int64_t write_ms;   /* 60 s for a client to accept any of what waits for it */
+    int64_t write_ms;   /* 60 s to accept any of a reply, other than events and WebSockets */
     int64_t idle_ms;    /* 120 s between requests */
 };
 

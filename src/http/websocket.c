@@ -52,6 +52,7 @@ int websocket_accept(struct http_exchange *exchange, const struct websocket_opti
     reply_write_head(exchange, 101);
 
     exchange->connection->is_upgraded = true;
+    exchange->connection->is_patient = true;
     exchange->keeps_alive = false;
     exchange->is_reading = true;
     exchange->on_message = options->on_message;

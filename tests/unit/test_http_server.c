@@ -362,6 +362,55 @@ TEST(slow_bodies_readers_and_idlers_meet_their_deadlines)
     finish();
 }
 
+/* Answers the held request with more events than the sockets hold. */
+static void flood_with_events(void)
+{
+    static uint8_t zeros[FLOOD_SIZE];
+
+    AWAIT(world.held);
+    sse_start(world.held, 200);
+    assert_false(sse_send(world.held, NULL, NULL, span_of(zeros, sizeof(zeros))));
+}
+
+/* A plain reply that is left unread outlasts write_ms, and so lets that much time pass. */
+static void outlast_write_deadline(void)
+{
+    size_t closes = world.closes;
+
+    world.flooded = 0;
+    dial(HEAD("GET /flood") "\r\n");
+    AWAIT(world.closes > closes);
+}
+
+TEST(a_reader_of_events_may_rest)
+{
+    start((struct http_limits){.write_ms = SHORT_MS, .idle_ms = SHORT_MS});
+    struct peer *peer = dial(HEAD("GET /hold") "\r\n");
+    flood_with_events();
+    outlast_write_deadline();
+    assert_non_null(world.held);
+
+    sse_send(world.held, "last", NULL, LITERAL("words"));
+    http_stream_end(world.held);
+    AWAIT(!world.held);
+    outlast_write_deadline();
+    expect(peer, "event: last\ndata: words\n\n\r\n0\r\n\r\n");
+    finish();
+}
+
+TEST(the_unread_end_of_a_stream_makes_room_for_a_newcomer)
+{
+    start((struct http_limits){.connections = 1, .write_ms = 1000});
+    dial(HEAD("GET /hold") "\r\n");
+    flood_with_events();
+    http_stream_end(world.held);
+    AWAIT(!world.held);
+    /* A surplus connection that stays silent outlasts write_ms. */
+    expect_end(dial(""));
+    expect(dial(HEAD("GET /welcome") "\r\n"), "/welcome");
+    finish();
+}
+
 TEST(past_the_limit_a_client_hears_503)
 {
     start((struct http_limits){.connections = 1});
@@ -461,6 +510,8 @@ int main(void)
         cmocka_unit_test(the_owner_hears_when_a_client_leaves),
         cmocka_unit_test(a_slow_head_meets_its_deadline),
         cmocka_unit_test(slow_bodies_readers_and_idlers_meet_their_deadlines),
+        cmocka_unit_test(a_reader_of_events_may_rest),
+        cmocka_unit_test(the_unread_end_of_a_stream_makes_room_for_a_newcomer),
         cmocka_unit_test(past_the_limit_a_client_hears_503),
         cmocka_unit_test(a_dawdler_makes_room_for_a_newcomer),
         cmocka_unit_test(a_websocket_echoes_and_closes),
