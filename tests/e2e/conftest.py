@@ -1,6 +1,7 @@
 """Fixtures of the end-to-end tests. docs/development.md says which to choose."""
 
 import shutil
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -10,6 +11,20 @@ pytest.register_assert_rewrite("harness")
 from harness import Api, Cli, Server, contract, settings  # noqa: E402
 
 Api.reply_hooks.append(contract.check_reply)
+
+
+def pytest_configure():
+    """Servers have sessions of their own, so only the fixtures' teardown can end them."""
+    endings = (signal.SIGTERM, signal.SIGHUP)
+
+    def interrupt(*_):
+        for number in endings:  # a second one must not cut the teardown short
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in endings:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
 
 
 def pytest_runtest_setup(item):
