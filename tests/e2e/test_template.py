@@ -140,7 +140,12 @@ def test_the_default_shape(sandbox):
 
 def test_vcpus_memory_and_disk_are_selectable(make_sandbox):
     shape = {"vcpu": 2, "memory_mib": 640, "disk_mib": 300}
-    assert_shape(make_sandbox(resources=shape), **shape)
+    sandbox = make_sandbox(resources=shape)
+    assert_shape(sandbox, **shape)
+
+    for vcpu, cpu_max in [(1, "100000 100000"), (4, "200000 100000")]:
+        sandbox.api.operate("PATCH", sandbox.path, json={"resources": {"vcpu": vcpu}})
+        assert sandbox.api.get(f"{sandbox.path}/stats").json()["cpu_max"] == cpu_max
 
 
 @dataclass

@@ -183,10 +183,11 @@ static int reply_with_stats(struct inquiry *inquiry, const struct message *reply
         {"udp_active_mappings", traffic.counters.udp_active},
         {"bytes_forwarded", traffic.counters.bytes_forwarded},
     };
-    json_t *stats =
-        json_pack("{ss so sb}", "sandbox_id", sandbox->record.id, "cpu_max",
-                  json_sprintf("%u %u", sandbox->record.shape.vcpu * CPU_PERIOD_US, CPU_PERIOD_US),
-                  "net_gateway_reachable", gateway != NULL);
+    uint32_t vcpu = shape_or(sandbox->record.requested, sandbox->record.shape).vcpu;
+    uint32_t quota_us = LESSER(vcpu, sandbox->record.shape.vcpu) * CPU_PERIOD_US;
+    json_t *stats = json_pack("{ss so sb}", "sandbox_id", sandbox->record.id, "cpu_max",
+                              json_sprintf("%u %u", quota_us, CPU_PERIOD_US),
+                              "net_gateway_reachable", gateway != NULL);
     for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
         json_object_set_new(stats, measures[i].name, json_unsigned(measures[i].value));
     return call_reply(inquiry->call, 200, stats);
