@@ -99,6 +99,8 @@ struct http_exchange {
 
 /* server.c */
 void server_unreference(struct http_server *server);
+/* Enforces limits.unsent. */
+void server_shed_unsent(struct http_server *server);
 
 /* connection.c */
 /* Takes the transport. */

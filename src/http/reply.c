@@ -88,6 +88,8 @@ void http_reply(struct http_exchange *exchange, int status, const char *content_
         buffer_append_span(&exchange->connection->output, content);
     exchange->reply = REPLY_FINISHED;
     connection_flush(exchange->connection);
+    if (exchange->connection->is_blocked)
+        server_shed_unsent(exchange->connection->server);
 }
 
 void http_stream_start(struct http_exchange *exchange, int status, const char *content_type,

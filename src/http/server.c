@@ -55,6 +55,31 @@ static bool displace_one(struct http_server *server)
     return chosen != NULL;
 }
 
+/* Streams bound themselves, but a whole reply is held for as long as its client keeps reading. */
+static struct connection *find_excess(struct http_server *server)
+{
+    struct connection *stalest = NULL;
+    size_t unsent = 0;
+
+    LIST_EACH (connection, &server->connections, struct connection, node) {
+        if (connection->is_patient || connection->output.length <= 2 * HTTP_BACKLOG_MAX)
+            continue;
+        unsent += connection->output.length;
+        if (!stalest || connection->progress_at < stalest->progress_at)
+            stalest = connection;
+    }
+    return unsent > server->options.limits.unsent ? stalest : NULL;
+}
+
+void server_shed_unsent(struct http_server *server)
+{
+    for (struct connection *connection; (connection = find_excess(server));) {
+        transport_break(&connection->transport);
+        buffer_release(&connection->output);
+        connection_request_turn(connection);
+    }
+}
+
 static void admit(struct http_server *server, struct transport *transport)
 {
     bool has_room =
@@ -102,6 +127,7 @@ static struct http_limits with_defaults(struct http_limits limits)
         .body_ms = limits.body_ms ? limits.body_ms : SECONDS_IN_MS(30),
         .write_ms = limits.write_ms ? limits.write_ms : SECONDS_IN_MS(60),
         .idle_ms = limits.idle_ms ? limits.idle_ms : SECONDS_IN_MS(120),
+        .unsent = limits.unsent ? limits.unsent : MIB(512),
     };
 }
 

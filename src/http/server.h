@@ -30,6 +30,7 @@ struct http_limits {
     int64_t body_ms;    /* 30 s for each HTTP_PROGRESS_BYTES of a body that is being read */
     int64_t write_ms;   /* 60 s to accept any of a reply, other than events and WebSockets */
     int64_t idle_ms;    /* 120 s between requests */
+    size_t unsent;      /* 512 MiB of whole replies; past it, the longest stalled are dropped */
 };
 
 #define HTTP_PROGRESS_BYTES KIB(4)

@@ -411,6 +411,29 @@ TEST(the_unread_end_of_a_stream_makes_room_for_a_newcomer)
     finish();
 }
 
+static struct peer *ask_for_large_reply(void)
+{
+    static uint8_t zeros[FLOOD_SIZE];
+    struct peer *peer = dial(HEAD("GET /hold") "Connection: close\r\n\r\n");
+
+    AWAIT(world.held);
+    http_reply(world.held, 200, NULL, span_of(zeros, sizeof(zeros)));
+    AWAIT(!world.held);
+    return peer;
+}
+
+TEST(unread_replies_cannot_pile_up)
+{
+    start((struct http_limits){.unsent = FLOOD_SIZE});
+    struct peer *stalled = ask_for_large_reply();
+    struct peer *newcomer = ask_for_large_reply();
+    AWAIT(has_ended(stalled));
+    assert_true(stalled->heard.length < FLOOD_SIZE);
+    AWAIT(has_ended(newcomer));
+    assert_true(newcomer->heard.length > FLOOD_SIZE);
+    finish();
+}
+
 TEST(past_the_limit_a_client_hears_503)
 {
     start((struct http_limits){.connections = 1});
@@ -512,6 +535,7 @@ int main(void)
         cmocka_unit_test(slow_bodies_readers_and_idlers_meet_their_deadlines),
         cmocka_unit_test(a_reader_of_events_may_rest),
         cmocka_unit_test(the_unread_end_of_a_stream_makes_room_for_a_newcomer),
+        cmocka_unit_test(unread_replies_cannot_pile_up),
         cmocka_unit_test(past_the_limit_a_client_hears_503),
         cmocka_unit_test(a_dawdler_makes_room_for_a_newcomer),
         cmocka_unit_test(a_websocket_echoes_and_closes),

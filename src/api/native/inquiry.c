@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* Counted until a call closes, since its reply is a copy that a slow client keeps alive. */
+/* Counted until a call closes. The HTTP server bounds the replies that slow clients hold. */
 static size_t gathered_by_all;
 
 int inquiry_gather(struct inquiry *inquiry, struct span bytes, struct error *error)
