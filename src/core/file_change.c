@@ -17,33 +17,38 @@ struct file_change {
     char fingerprint[SHA256_HEX_SIZE];
 
     struct file_steps steps;
-    struct span later_steps;
-    struct span unsent; /* of the current step's content */
+    struct span unsent; /* of the steps */
     struct query *query;
 };
 
-static void append_sized(struct buffer *to, struct span bytes)
-{
-    buffer_append_u32(to, (uint32_t)bytes.length);
-    buffer_append_span(to, bytes);
-}
-
-static struct span take_sized(struct span *from)
-{
-    uint32_t length;
-    struct span bytes;
-
-    CHECK(span_take_u32(from, &length) && span_take(from, length, &bytes));
-    return bytes;
-}
-
-void file_steps_add(struct file_steps *steps, const struct message *request, struct span content)
+void file_steps_add(struct file_steps *steps, const struct message *message)
 {
     AUTO_BUFFER struct buffer encoded = {0};
 
-    message_encode(request, &encoded);
-    append_sized(&steps->encoded, buffer_span(&encoded));
-    append_sized(&steps->encoded, content);
+    message_encode(message, &encoded);
+    buffer_append_u32(&steps->encoded, (uint32_t)encoded.length);
+    buffer_append_span(&steps->encoded, buffer_span(&encoded));
+}
+
+void file_steps_add_content(struct file_steps *steps, struct span content)
+{
+    struct message piece = {MESSAGE_DATA};
+
+    while (content.length > 0 &&
+           span_take(&content, LESSER(content.length, MESSAGE_DATA_MAX), &piece.data))
+        file_steps_add(steps, &piece);
+    file_steps_add(steps, &(struct message){MESSAGE_END});
+}
+
+static struct message take_step(struct span *steps)
+{
+    struct message message;
+    struct span encoded;
+    uint32_t length;
+
+    CHECK(span_take_u32(steps, &length) && span_take(steps, length, &encoded) &&
+          message_decode(encoded, &message));
+    return message;
 }
 
 void file_steps_release(struct file_steps *steps)
@@ -80,57 +85,39 @@ static void finish(struct file_change *change, const struct error *error)
     free(change);
 }
 
-/* A piece at a time, so that the stream never holds a second copy of it all. */
-static void send_content(struct file_change *change)
-{
-    struct span piece;
-    bool has_room = true;
-
-    while (has_room && change->unsent.length > 0 &&
-           span_take(&change->unsent, LESSER(change->unsent.length, MESSAGE_DATA_MAX), &piece))
-        has_room = query_write(change->query, piece);
-    if (change->unsent.length == 0)
-        query_write_end(change->query);
-}
-
-static void on_drain(void *owner)
+/* A message at a time, so that the stream never holds a second copy of it all. */
+static void send_more(void *owner)
 {
     struct file_change *change = owner;
 
-    if (change->unsent.length > 0)
-        send_content(change);
+    while (change->unsent.length > 0) {
+        struct message message = take_step(&change->unsent);
+
+        if (change->unsent.length == 0)
+            query_write_end(change->query);
+        else if (!query_write_message(change->query, &message))
+            return;
+    }
 }
 
-static void on_step_done(void *owner, const struct error *error);
-
-static int start_step(struct file_change *change, struct error *error)
+static void on_done(void *owner, const struct error *error)
 {
-    static const struct query_handler handler = {.on_drain = on_drain, .on_done = on_step_done};
-    struct message request;
+    struct file_change *change = owner;
 
-    struct sandbox *sandbox = sandbox_find(change->core, change->tenant, change->sandbox_id, error);
-    if (!sandbox)
-        return -1;
-    CHECK(message_decode(take_sized(&change->later_steps), &request));
-    change->unsent = take_sized(&change->later_steps);
+    change->query = NULL;
+    finish(change, error);
+}
+
+static int send_request(struct file_change *change, struct sandbox *sandbox, struct error *error)
+{
+    static const struct query_handler handler = {.on_drain = send_more, .on_done = on_done};
+    struct message request = take_step(&change->unsent);
+
     change->query = query_start(sandbox, &request, &handler, change, error);
     if (!change->query)
         return -1;
-    if (request.type == MESSAGE_FILE_WRITE)
-        send_content(change);
+    send_more(change);
     return 0;
-}
-
-static void on_step_done(void *owner, const struct error *error)
-{
-    struct file_change *change = owner;
-    struct error next_error;
-
-    change->query = NULL;
-    if (error || change->later_steps.length == 0)
-        finish(change, error);
-    else if (start_step(change, &next_error) < 0)
-        finish(change, &next_error);
 }
 
 static struct file_change *find_twin(struct core *core, const struct idempotency *idempotency)
@@ -144,13 +131,16 @@ static struct file_change *find_twin(struct core *core, const struct idempotency
     return NULL;
 }
 
-static int check_room(struct core *core, size_t bytes, struct error *error)
+/* A tenant's own changes count twice, so one whose guests stall leaves room for the others. */
+static int check_room(const struct sandbox *sandbox, size_t bytes, struct error *error)
 {
     size_t count = 0;
 
-    LIST_EACH (change, &core->file_changes, struct file_change, node) {
-        bytes += change->steps.encoded.length;
-        count++;
+    LIST_EACH (change, &sandbox->core->file_changes, struct file_change, node) {
+        size_t weight = text_equal(change->tenant, sandbox->record.tenant) ? 2 : 1;
+
+        bytes += weight * change->steps.encoded.length;
+        count += weight;
     }
     if (count >= FILE_CHANGES_MAX || bytes > FILE_CHANGES_BYTES_MAX)
         return FAIL(error, ERROR_BUSY, "too many file changes are in progress");
@@ -174,7 +164,7 @@ static struct file_change *change_new(struct sandbox *sandbox, struct file_steps
     }
     change->steps = *steps;
     *steps = (struct file_steps){0};
-    change->later_steps = buffer_span(&change->steps.encoded);
+    change->unsent = buffer_span(&change->steps.encoded);
     return change;
 }
 
@@ -190,10 +180,10 @@ int file_change_start(struct sandbox *sandbox, struct file_steps *steps,
         return -1;
     }
     if (!change) {
-        if (check_room(sandbox->core, steps->encoded.length, error) < 0)
+        if (check_room(sandbox, steps->encoded.length, error) < 0)
             return -1;
         change = change_new(sandbox, steps, idempotency);
-        if (start_step(change, error) < 0) {
+        if (send_request(change, sandbox, error) < 0) {
             finish(change, error);
             return -1;
         }

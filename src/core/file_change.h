@@ -8,24 +8,26 @@
 
 /* How long a success is remembered. */
 #define FILE_CHANGE_MEMORY_MS 60000
-/* Of all the changes in progress on this server. */
+/* Of all the changes in progress on this server. One tenant may have about half. */
 #define FILE_CHANGES_MAX 1024
 #define FILE_CHANGES_BYTES_MAX MIB(256)
 
-/* The steps of a change, in order. Zeroed, it has none. */
+/* The messages of a change: its request, and all that follows that. Zeroed, it has none. */
 struct file_steps {
     struct buffer encoded;
 };
 
-/* `request` is a FILE_ request that is answered with OK; `content` is for FILE_WRITE. */
-void file_steps_add(struct file_steps *steps, const struct message *request, struct span content);
+/* The first is a FILE_ request that is answered with OK. */
+void file_steps_add(struct file_steps *steps, const struct message *message);
+/* What follows a FILE_WRITE: DATA, and END. */
+void file_steps_add_content(struct file_steps *steps, struct span content);
 void file_steps_release(struct file_steps *steps);
 #define AUTO_FILE_STEPS __attribute__((cleanup(file_steps_release)))
 
 /* Embed it in whatever waits. To stop waiting, remove `node` from its list. */
 struct file_waiter {
     struct list node;
-    /* NULL for success. After a failure, the steps before the failed one stay done. */
+    /* NULL for success. A batch that fails keeps the files before the failed one. */
     void (*on_done)(struct file_waiter *waiter, const struct error *error);
 };
 

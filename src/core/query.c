@@ -131,8 +131,8 @@ struct query *query_start(struct sandbox *sandbox, const struct message *request
     query->owner = owner;
     query->expected = answer_to(request);
     query->is_about_a_path =
-        request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_SYMLINK;
-    query->is_writing = request->type == MESSAGE_FILE_WRITE;
+        request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_BATCH;
+    query->is_writing = request->type == MESSAGE_FILE_WRITE || request->type == MESSAGE_FILE_BATCH;
     query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
     if (!query->stream)
         return NULL;
@@ -151,12 +151,22 @@ void query_cancel(struct query *query)
         free(query);
 }
 
+/* Once there is no room, it is the guest's turn. */
+static bool note_room(struct query *query, bool has_room)
+{
+    if (!has_room)
+        guest_stream_set_timeout(query->stream, GUEST_REPLY_TIMEOUT_MS);
+    return has_room;
+}
+
 bool query_write(struct query *query, struct span content)
 {
-    if (guest_stream_send_data(query->stream, content))
-        return true;
-    guest_stream_set_timeout(query->stream, GUEST_REPLY_TIMEOUT_MS);
-    return false;
+    return note_room(query, guest_stream_send_data(query->stream, content));
+}
+
+bool query_write_message(struct query *query, const struct message *message)
+{
+    return note_room(query, guest_stream_send(query->stream, message));
 }
 
 void query_write_end(struct query *query)

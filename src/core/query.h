@@ -31,6 +31,8 @@ void query_cancel(struct query *query);
 
 /* The content of a FILE_WRITE. False asks the owner to wait for on_drain. */
 bool query_write(struct query *query, struct span content);
+/* The same for any message before the last END, as in a FILE_BATCH. */
+bool query_write_message(struct query *query, const struct message *message);
 void query_write_end(struct query *query);
 
 /* Holds back replies, and the guest with them. */

@@ -67,7 +67,9 @@ int account_become(const struct account *account, struct error *error)
     return switch_to(account, account->uid, error);
 }
 
-int account_act_as(const struct account *account, struct error *error)
+int account_act_as(const char *user, struct account *account, struct error *error)
 {
-    return switch_to(account, 0, error);
+    if (syscall(SYS_setresuid, 0, 0, 0) < 0)
+        return FAIL_ERRNO(error, "cannot become root again");
+    return account_find(user, account, error) < 0 ? -1 : switch_to(account, 0, error);
 }

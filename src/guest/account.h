@@ -25,5 +25,8 @@ int account_find(const char *user, struct account *account, struct error *error)
 
 /* For good, ahead of an exec. */
 int account_become(const struct account *account, struct error *error);
-/* Takes the user's permissions, yet stays out of reach of the user's signals. */
-int account_act_as(const struct account *account, struct error *error);
+/*
+ * Finds the user and takes its permissions, in place of any taken before, yet stays out of reach of
+ * the user's signals.
+ */
+int account_act_as(const char *user, struct account *account, struct error *error);

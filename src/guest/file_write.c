@@ -106,14 +106,17 @@ static int replace(const struct upload *upload)
     uint32_t mode = upload->request->file.mode;
     char name[ID_SIZE];
 
-    id_generate(name, ".airlock-");
     AUTO_FREE char *source = xprintf("/proc/self/fd/%d", upload->spool);
-    AUTO_FREE char *temporary = xprintf("%s/%s", upload->directory, name);
-
     if (mode == FILE_MODE_DEFAULT && upload->exists)
         mode = upload->old.st_mode & ALLPERMS;
-    if ((mode != FILE_MODE_DEFAULT && fchmod(upload->spool, mode) < 0) ||
-        linkat(AT_FDCWD, source, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
+    if (mode != FILE_MODE_DEFAULT && fchmod(upload->spool, mode) < 0)
+        return -1;
+    if (!upload->exists && linkat(AT_FDCWD, source, AT_FDCWD, upload->path, AT_SYMLINK_FOLLOW) == 0)
+        return 0;
+
+    id_generate(name, ".airlock-");
+    AUTO_FREE char *temporary = xprintf("%s/%s", upload->directory, name);
+    if (linkat(AT_FDCWD, source, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
         return -1;
     if (rename(temporary, upload->path) == 0)
         return 0;
@@ -162,11 +165,6 @@ static int write_in_place(const struct upload *upload)
 
 static int commit(const struct upload *upload)
 {
-    sigset_t all;
-
-    /* From here on the write is finished even if the request is abandoned. */
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
     if (can_replace(upload)) {
         if (replace(upload) == 0)
             return 0;
@@ -176,20 +174,36 @@ static int commit(const struct upload *upload)
     return write_in_place(upload);
 }
 
-int file_job_write(const char *path, const struct message *request, struct error *error)
+/* Once it has begun, it is finished even if the request is abandoned. */
+static int commit_undisturbed(const struct upload *upload)
+{
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    int result = commit(upload);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+int file_receive(const char *path, const struct message *request, struct error *error)
 {
     __attribute__((cleanup(upload_release))) struct upload upload = {
         .request = request, .path = xstrdup(path), .spool = -1};
 
     if (request->file.path[strlen(request->file.path) - 1] == '/')
         return FAIL(error, ERROR_INVALID, "cannot write %s/: a file's name cannot end in /", path);
-    if (request->file.parents && file_make_parents(path, error) < 0)
-        return -1;
     if (find_target(&upload) < 0)
         return FAIL_FILE(error, "write", path);
     if (upload.exists && file_require_regular(upload.old.st_mode, "write", path, error) < 0)
         return -1;
-    if (open_spool(&upload) < 0 || receive(upload.spool) < 0 || commit(&upload) < 0)
+    if (open_spool(&upload) < 0 && errno == ENOENT && request->file.parents) {
+        if (file_make_parents(path, error) < 0)
+            return -1;
+        open_spool(&upload);
+    }
+    if (upload.spool < 0 || receive(upload.spool) < 0 || commit_undisturbed(&upload) < 0)
         return FAIL_FILE(error, "write", path);
-    return worker_send_ok();
+    return 0;
 }

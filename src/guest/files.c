@@ -187,6 +187,22 @@ static int job_read(const char *path, const struct message *request, struct erro
     return 0;
 }
 
+static int job_write(const char *path, const struct message *request, struct error *error)
+{
+    return file_receive(path, request, error) < 0 ? -1 : worker_send_ok();
+}
+
+static int write_batch(struct error *error)
+{
+    char path[GUEST_PATH_MAX];
+
+    for (struct message next; worker_receive(&next), next.type == MESSAGE_FILE_WRITE;) {
+        if (resolve(next.file.path, path, error) < 0 || file_receive(path, &next, error) < 0)
+            return -1;
+    }
+    return worker_send_ok();
+}
+
 static int job_mkdir(const char *path, const struct message *request, struct error *error)
 {
     bool has_mode = request->file.mode != FILE_MODE_DEFAULT;
@@ -245,14 +261,17 @@ static int run_file_job(const struct message *request, struct error *error)
 {
     static file_job *const jobs[] = {
         [MESSAGE_FILE_STAT] = job_stat,     [MESSAGE_FILE_LIST] = job_list,
-        [MESSAGE_FILE_READ] = job_read,     [MESSAGE_FILE_WRITE] = file_job_write,
+        [MESSAGE_FILE_READ] = job_read,     [MESSAGE_FILE_WRITE] = job_write,
         [MESSAGE_FILE_MKDIR] = job_mkdir,   [MESSAGE_FILE_REMOVE] = job_remove,
         [MESSAGE_FILE_RENAME] = job_rename, [MESSAGE_FILE_SYMLINK] = job_symlink,
     };
     char path[GUEST_PATH_MAX];
 
-    if (account_find(request->file.user, &account, error) < 0 ||
-        account_act_as(&account, error) < 0 || resolve(request->file.path, path, error) < 0)
+    if (account_act_as(request->file.user, &account, error) < 0)
+        return -1;
+    if (request->type == MESSAGE_FILE_BATCH)
+        return write_batch(error);
+    if (resolve(request->file.path, path, error) < 0)
         return -1;
     return jobs[request->type](path, request, error);
 }

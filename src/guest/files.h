@@ -9,7 +9,8 @@ request_handler handle_file;
 
 /* The rest is for the jobs. A `path` is absolute. */
 
-int file_job_write(const char *path, const struct message *request, struct error *error);
+/* Takes the content of a FILE_WRITE, and sends no reply. */
+int file_receive(const char *path, const struct message *request, struct error *error);
 
 /* Makes the missing directories above `path`. */
 int file_make_parents(const char *path, struct error *error);

@@ -73,6 +73,7 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_FILE_REMOVE] = handle_file,
     [MESSAGE_FILE_RENAME] = handle_file,
     [MESSAGE_FILE_SYMLINK] = handle_file,
+    [MESSAGE_FILE_BATCH] = handle_file,
 };
 
 static void reap_children(struct watch *watch)
@@ -148,7 +149,7 @@ static int start(struct channel *channel, struct error *error)
     /* The loop comes first and so takes descriptor 3, which children need free of other uses. */
     if (loop_init(error) < 0 || watch_children(error) < 0 || boot_file_systems(error) < 0 ||
         boot_network(error) < 0 || identity_init(error) < 0 || workload_init(error) < 0 ||
-        protect_self(error) < 0)
+        workers_init(error) < 0 || protect_self(error) < 0)
         return -1;
     tune_kernel();
     /* The kernel passes on the parameters that it does not know as variables. */

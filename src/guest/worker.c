@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -12,6 +13,9 @@
 /* Counts those that were abandoned while the kernel holds them, as on a frozen file system. */
 #define WORKERS_MAX CHANNEL_STREAMS_MAX
 #define AGENT_FILENO 3
+#define SPARE_SECONDS 1
+/* Jobs need not free everything, so a worker does not last for ever. */
+#define JOBS_PER_WORKER_MAX 1024
 
 /* Freed when both the exchange and the child have ended. */
 struct worker {
@@ -19,10 +23,15 @@ struct worker {
     struct list node;
     struct watch socket;
     pid_t pid; /* 0 once it is reaped */
+    worker_job *job;
     enum message_type request;
+    unsigned jobs_begun;
+    bool has_succeeded;
 };
 
 static struct list workers = {&workers, &workers};
+static struct worker *spare;
+static struct watch spare_timer;
 static uint8_t scratch[MESSAGE_SIZE_MAX];
 
 void worker_send(const struct message *message)
@@ -49,16 +58,17 @@ void worker_receive(struct message *message)
         _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void run_job(int socket, const struct message *request, worker_job *job)
+static _Noreturn void run_jobs(int socket, struct message request, worker_job *job)
 {
     struct error error;
 
     CHECK(dup2(socket, AGENT_FILENO) == AGENT_FILENO);
     closefrom(AGENT_FILENO + 1);
-    if (job(request, &error) < 0) {
-        struct message failure = message_from_error(&error);
-        worker_send(&failure);
-    }
+    while (job(&request, &error) == 0)
+        worker_receive(&request);
+
+    struct message failure = message_from_error(&error);
+    worker_send(&failure);
     _exit(EXIT_SUCCESS);
 }
 
@@ -81,8 +91,10 @@ static enum progress relay_replies(struct worker *worker, struct error *error)
         if (got <= 0)
             return FAIL(error, ERROR_UNAVAILABLE, "the operation was killed inside the sandbox");
         stream_send_encoded(worker->exchange.stream, span_of(scratch, (size_t)got));
-        if (is_last_reply(worker, scratch[0]))
+        if (is_last_reply(worker, scratch[0])) {
+            worker->has_succeeded = scratch[0] != MESSAGE_ERROR;
             return PROGRESS_DONE;
+        }
     }
     return PROGRESS_WAITING;
 }
@@ -123,14 +135,46 @@ static void free_if_ended(struct worker *worker)
     }
 }
 
-static void release_worker(struct exchange *exchange)
+static void dismiss(struct worker *worker)
 {
-    struct worker *worker = CONTAINER_OF(exchange, struct worker, exchange);
-
     if (worker->pid)
         kill(worker->pid, SIGTERM);
     watch_close(&worker->socket);
     free_if_ended(worker);
+}
+
+static void on_spare_timer(struct watch *watch)
+{
+    uint64_t expirations;
+
+    if (read(watch->fd, &expirations, sizeof(expirations)) > 0 && spare)
+        dismiss(TAKE(spare));
+}
+
+int workers_init(struct error *error)
+{
+    spare_timer.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (spare_timer.fd < 0)
+        return FAIL_ERRNO(error, "cannot create a timer");
+    spare_timer.on_ready = on_spare_timer;
+    watch_set(&spare_timer, EPOLLIN);
+    return 0;
+}
+
+static void release_worker(struct exchange *exchange)
+{
+    static const struct itimerspec once = {.it_value = {SPARE_SECONDS}};
+    struct worker *worker = CONTAINER_OF(exchange, struct worker, exchange);
+
+    /* After QUIESCE comes a snapshot, and each clone would have to dismiss the spare. */
+    if (spare || !worker->has_succeeded || worker->jobs_begun == JOBS_PER_WORKER_MAX ||
+        worker->request == MESSAGE_QUIESCE) {
+        dismiss(worker);
+        return;
+    }
+    watch_set(&worker->socket, 0);
+    CHECK(timerfd_settime(spare_timer.fd, 0, &once, NULL) == 0);
+    spare = worker;
 }
 
 bool workers_on_exit(pid_t pid)
@@ -145,29 +189,56 @@ bool workers_on_exit(pid_t pid)
     return false;
 }
 
-enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
-                           struct error *error)
+/* NULL if there is no spare for the job, or root has killed it. */
+static struct worker *give_to_spare(const struct message *request, worker_job *job)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    if (!spare)
+        return NULL;
+    message_encode(request, &encoded);
+    if (spare->job == job &&
+        send(spare->socket.fd, buffer_span(&encoded).data, encoded.length, MSG_DONTWAIT) > 0)
+        return TAKE(spare);
+    dismiss(TAKE(spare));
+    return NULL;
+}
+
+static struct worker *fork_worker(const struct message *request, worker_job *job)
 {
     int ends[2];
 
-    if (list_count(&workers) >= WORKERS_MAX)
-        return FAIL(error, ERROR_BUSY, "%d file operations are under way already", WORKERS_MAX);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return FAIL(error, ERROR_BUSY, "cannot start a file operation: %s", strerror(errno));
+        return NULL;
 
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
     pid_t pid = fork();
     if (pid < 0)
-        return FAIL(error, ERROR_BUSY, "cannot start a file operation: %s", strerror(errno));
+        return NULL;
     if (pid == 0)
-        run_job(theirs, request, job);
+        run_jobs(theirs, *request, job);
 
     struct worker *worker = NEW(struct worker);
-    worker->exchange = (struct exchange){advance_worker, release_worker, stream};
     worker->socket = (struct watch){.fd = fd_take(&ours), .on_ready = on_socket_ready};
     worker->pid = pid;
-    worker->request = request->type;
+    worker->job = job;
     list_append(&workers, &worker->node);
+    return worker;
+}
+
+enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
+                           struct error *error)
+{
+    struct worker *worker = give_to_spare(request, job);
+
+    if (!worker && list_count(&workers) >= WORKERS_MAX)
+        return FAIL(error, ERROR_BUSY, "%d file operations are under way already", WORKERS_MAX);
+    if (!worker && !(worker = fork_worker(request, job)))
+        return FAIL(error, ERROR_BUSY, "cannot start a file operation: %s", strerror(errno));
+    worker->exchange = (struct exchange){advance_worker, release_worker, stream};
+    worker->request = request->type;
+    worker->jobs_begun++;
+    worker->has_succeeded = false;
     return exchange_begin(&worker->exchange);
 }

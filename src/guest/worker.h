@@ -2,6 +2,9 @@
  * Requests that may block, which is all that touch files. Each runs in a forked child, as plain
  * sequential code, and the agent relays its messages with the stream's back-pressure. An abandoned
  * worker gets SIGTERM, which ends it wherever it waits.
+ *
+ * A fork costs more than a small file does, so a worker whose job has succeeded stays for a moment,
+ * as the spare, and takes the next request for the same job.
  */
 #pragma once
 
@@ -9,9 +12,13 @@
 
 #include "guest/exchange.h"
 
-/* Runs in the child. It sends every reply but a failure, which it returns. */
+/*
+ * Runs in the child. It sends every reply but a failure, which it returns. The request's text is
+ * valid until worker_receive.
+ */
 typedef int worker_job(const struct message *request, struct error *error);
 
+int workers_init(struct error *error);
 enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
                            struct error *error);
 /* Takes note of a reaped child. False if it was no worker. */
@@ -21,5 +28,5 @@ bool workers_on_exit(pid_t pid);
 void worker_send(const struct message *message);
 /* Returns 0. */
 int worker_send_ok(void);
-/* DATA or END, valid until the next call. */
+/* The message is valid until the next call. */
 void worker_receive(struct message *message);

@@ -59,6 +59,7 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_FILE_REMOVE] = {true, {FILE_FIELDS, FIELD(file.recursive)}},
     [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other)}},
     [MESSAGE_FILE_SYMLINK] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
+    [MESSAGE_FILE_BATCH] = {true, {FIELD(file.user)}},
 
     [MESSAGE_WATCH] = {.defined = true},
     [MESSAGE_PAUSE] = {.defined = true},

@@ -63,6 +63,7 @@ enum message_type {
     MESSAGE_FILE_REMOVE = 81,  /* -> OK */
     MESSAGE_FILE_RENAME = 82,  /* -> OK */
     MESSAGE_FILE_SYMLINK = 83, /* -> OK */
+    MESSAGE_FILE_BATCH = 84,   /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
 
     /* Requests that the keeper answers itself. */
     MESSAGE_WATCH = 192,         /* -> READY once the agent has answered; closed when the VM ends */
@@ -178,7 +179,7 @@ struct message {
             uint32_t columns;
             uint32_t rows;
         } resize;
-        /* Every FILE_ request has `user` and `path`, and the fields that name it. */
+        /* Every FILE_ request has `user`, all but BATCH `path`, and the fields that name it. */
         struct {
             const char *user;
             const char *path;

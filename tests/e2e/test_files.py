@@ -197,6 +197,27 @@ def test_a_batch_is_checked_whole_and_written_in_order(files, here):
     assert [files.stat(f"{here}/{name}")["mode"] for name in ("d/a", "b")] == [0o755, 0o644]
 
 
+def test_a_batch_stops_at_its_first_failure(files, here):
+    paths = [f"{here}/before", "/etc/forbidden", *(f"{here}/after{n}" for n in range(20))]
+    entries = [{"path": path, "data_base64": encoded(bytes(100_000))} for path in paths]
+    assert "/etc/forbidden" in expect(files.post("write_batch", entries=entries), 403)["message"]
+    assert files.names(here) == ["before"]
+
+
+def test_requests_in_a_row_share_a_worker_but_not_a_user(files):
+    def identity(user):
+        lines = files.content("/proc/self/status", user=user).decode().splitlines()
+        status = dict(line.split(":", 1) for line in lines)
+        return status["Pid"], (status["Uid"].split()[1], status["Groups"], status["CapEff"])
+
+    seen = [identity(user) for user in ["user", "root", "nobody"] * 5]
+    pids, rights = zip(*seen, strict=True)
+    assert len(set(pids)) < len(pids)
+    assert rights == rights[:3] * 5
+    assert [uid for uid, _, _ in rights[:3]] == ["1000", "0", "65534"]
+    assert [int(capabilities, 16) > 0 for _, _, capabilities in rights[:3]] == [False, True, False]
+
+
 def test_a_repeated_change_happens_once(files, here):
     def append(content=b"x" * 100_000):
         return files.write(f"{here}/log", content, append=True, key=here)

@@ -87,6 +87,7 @@ TEST(requests_keep_their_encoding)
     EXPECT("\x51" "u\0p\0\1", MESSAGE_FILE_REMOVE, .file = {"u", "p", .recursive = true});
     EXPECT("\x52" "u\0p\0o\0", MESSAGE_FILE_RENAME, .file = {"u", "p", "o"});
     EXPECT("\x53" "u\0p\0o\0\1", MESSAGE_FILE_SYMLINK, .file = {"u", "p", "o", .parents = true});
+    EXPECT("\x54" "u\0", MESSAGE_FILE_BATCH, .file = {"u"});
     EXPECT("\xc0", MESSAGE_WATCH);
     EXPECT("\xc1", MESSAGE_PAUSE);
     EXPECT("\xc2", MESSAGE_RESUME);

@@ -75,7 +75,7 @@ static int apply_one(struct call *call, const struct message *request, enum repe
 {
     AUTO_FILE_STEPS struct file_steps steps = {0};
 
-    file_steps_add(&steps, request, span_of("", 0));
+    file_steps_add(&steps, request);
     return apply(call, &steps, repeats, json_pack("{sb}", "ok", true), error);
 }
 
@@ -92,7 +92,8 @@ static long add_write(struct file_steps *steps, json_t *entry, struct message *r
         field_require(entry, "data_base64", error) < 0 ||
         field_base64(entry, "data_base64", WRITE_MAX, &content, error) < 0)
         return -1;
-    file_steps_add(steps, request, buffer_span(&content));
+    file_steps_add(steps, request);
+    file_steps_add_content(steps, buffer_span(&content));
     return (long)content.length;
 }
 
@@ -132,6 +133,7 @@ static int write_batch(struct call *call, struct error *error)
         field_require(call->body, "entries", error) < 0 ||
         field_array(call->body, "entries", 1, BATCH_ENTRIES_MAX, &entries, error) < 0)
         return -1;
+    file_steps_add(&steps, &(struct message){MESSAGE_FILE_BATCH, .file.user = request.file.user});
     json_array_foreach (entries, index, entry) {
         if (!json_is_object(entry))
             return FAIL_FIELD(error, ERROR_MISFIT, "entries", "must hold only objects");
@@ -141,6 +143,7 @@ static int write_batch(struct call *call, struct error *error)
             return FAIL_WRAP(error, "entry %zu", index);
         total += (size_t)size + strlen(request.file.path);
     }
+    file_steps_add(&steps, &(struct message){MESSAGE_END});
     if (total > BATCH_BYTES_MAX)
         return FAIL_FIELD(error, ERROR_INVALID, "entries",
                           "hold more than %zu bytes of data and paths", BATCH_BYTES_MAX);
