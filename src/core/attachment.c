@@ -133,6 +133,16 @@ static void on_message(void *owner, const struct message *message)
     }
 }
 
+static bool is_being_deleted(const struct attachment *attachment)
+{
+    const struct session_record *session = &attachment->session;
+    struct error missing;
+
+    const struct sandbox *sandbox =
+        sandbox_find(attachment->core, session->tenant, session->sandbox_id, &missing);
+    return !sandbox || sandbox->record.state == SANDBOX_DELETING;
+}
+
 static void on_failure(void *owner, const struct error *error)
 {
     struct attachment *attachment = owner;
@@ -140,6 +150,11 @@ static void on_failure(void *owner, const struct error *error)
     bool was_refused = !attachment->has_started && !may_pass;
 
     attachment->stream = NULL;
+    /* The VM ends, and the stream with it, before the deletion is complete. */
+    if (is_being_deleted(attachment)) {
+        finish(attachment, &(struct attachment_outcome){ATTACHMENT_SANDBOX_DELETED});
+        return;
+    }
     if (was_refused)
         advance_state(attachment, SESSION_FAILED);
     finish(attachment,
@@ -218,6 +233,7 @@ static int make_room(struct core *core, const struct session_record *session, st
 {
     struct attachment *earlier = find(core, session->id);
     size_t on_server = 0;
+    size_t of_tenant = 0;
     size_t in_sandbox = 0;
 
     if (earlier && text_equal(earlier->session.token_hash, session->token_hash)) {
@@ -230,14 +246,14 @@ static int make_room(struct core *core, const struct session_record *session, st
 
     LIST_EACH (attachment, &core->attachments, struct attachment, node) {
         on_server++;
+        of_tenant += text_equal(attachment->session.tenant, session->tenant);
         in_sandbox += text_equal(attachment->session.sandbox_id, session->sandbox_id);
     }
     if (in_sandbox >= ATTACHMENTS_PER_SANDBOX_MAX)
         return FAIL(error, ERROR_BUSY, "%d clients are attached to this sandbox already",
                     ATTACHMENTS_PER_SANDBOX_MAX);
-    if (on_server >= ATTACHMENTS_MAX)
-        return FAIL(error, ERROR_BUSY, "%d clients are attached to this server already",
-                    ATTACHMENTS_MAX);
+    if (on_server >= ATTACHMENTS_MAX - (of_tenant < ATTACHMENTS_FEW ? 0 : ATTACHMENTS_RESERVED))
+        return FAIL(error, ERROR_BUSY, "this server has no room for another attached client");
     return 0;
 }
 

@@ -8,6 +8,9 @@
 #include "core/session.h"
 
 #define ATTACHMENTS_MAX 768
+/* The last places are kept for tenants that hold few, so that no tenant locks the others out. */
+#define ATTACHMENTS_RESERVED 128
+#define ATTACHMENTS_FEW 16
 /* Each takes up to three of the streams of a guest's channel. */
 #define ATTACHMENTS_PER_SANDBOX_MAX 80
 

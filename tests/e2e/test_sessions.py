@@ -212,6 +212,7 @@ def test_sessions_are_listed_and_end_with_their_sandbox(sandbox, fresh_sandbox):
         fresh_sandbox.delete()
         *_, error, closed = events
     assert (error.json["code"], closed.type) == ("backend_stream_error", "closed")
+    assert (error.json["message"], error.json["retryable"]) == ("the sandbox was deleted", False)
     attach_error(sessions[0], 404)
 
 

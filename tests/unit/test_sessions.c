@@ -9,12 +9,14 @@
 #include <cmocka.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "core/attachment.h"
+#include "core/file_change.h"
 #include "core/input.h"
 #include "core/query.h"
 #include "store/query.h"
 
-#define STREAMS_MAX 8
+#define STREAMS_MAX (2 * FILE_CHANGES_MAX)
 #define MESSAGES_MAX 4
 
 // clang-format off
@@ -161,6 +163,7 @@ static void on_end(UNUSED void *owner, const struct attachment_outcome *outcome)
 }
 
 static const struct query_handler query_handler = {.on_done = on_done};
+static const struct attachment_handler attachment_handler = {on_started, on_output, on_gap, on_end};
 static const struct input_handler input_handler = {on_item_done, on_drain};
 
 static int set_up(UNUSED void **state)
@@ -201,13 +204,12 @@ static struct session_grant create(void)
 
 static struct attachment *attach(const struct session_grant *grant)
 {
-    static const struct attachment_handler handler = {on_started, on_output, on_gap, on_end};
     struct session_record session;
 
     assert_int_equal(
         session_authenticate(&the_core, grant->record.id, grant->token, &session, &last_error), 0);
     struct attachment *attachment = attachment_open(
-        &the_core, &(struct attachment_request){&session}, &handler, NULL, &last_error);
+        &the_core, &(struct attachment_request){&session}, &attachment_handler, NULL, &last_error);
     assert_non_null(attachment);
     return attachment;
 }
@@ -281,6 +283,67 @@ static void output_must_come_in_order(UNUSED void **state)
         say_all(cases[i].replies);
         assert_int_equal(world.end, cases[i].end);
     }
+}
+
+static void a_stream_that_ends_with_its_sandbox_says_so(UNUSED void **state)
+{
+    struct session_grant grant = create();
+    struct error stopped;
+
+    attach(&grant);
+    say(newest_stream(), (struct message)STARTED);
+    the_sandbox.record.state = SANDBOX_DELETING;
+    error_set(&stopped, ERROR_UNAVAILABLE, "stopped");
+    newest_stream()->handler->on_failure(newest_stream()->owner, &stopped);
+    assert_int_equal(world.end, ATTACHMENT_SANDBOX_DELETED);
+}
+
+/* Attaches until that is refused, each time to another sandbox, and returns how often. */
+static int attach_all(const char *tenant)
+{
+    struct session_record session = create().record;
+    const struct attachment_request request = {&session};
+    int count = 0;
+
+    session.state = SESSION_OPEN;
+    text_copy(session.tenant, sizeof(session.tenant), tenant);
+    for (;; count++) {
+        id_generate(session.id, PROCESS_ID_PREFIX);
+        id_generate(session.sandbox_id, SANDBOX_ID_PREFIX);
+        if (!attachment_open(&the_core, &request, &attachment_handler, NULL, &last_error))
+            break;
+    }
+    assert_int_equal(last_error.code, ERROR_BUSY);
+    return count;
+}
+
+static void one_tenant_cannot_take_every_attachment(UNUSED void **state)
+{
+    assert_int_equal(attach_all("greedy"), ATTACHMENTS_MAX - ATTACHMENTS_RESERVED);
+    assert_int_equal(attach_all("other"), ATTACHMENTS_FEW);
+}
+
+static int start_unanswered_change(void)
+{
+    AUTO_FILE_STEPS struct file_steps steps = {0};
+    struct file_waiter waiter;
+
+    file_steps_add(&steps, &(struct message){MESSAGE_FILE_REMOVE});
+    if (file_change_start(&the_sandbox, &steps, NULL, &waiter, &last_error) < 0)
+        return -1;
+    list_remove(&waiter.node);
+    return 0;
+}
+
+static void one_tenant_cannot_take_every_file_change(UNUSED void **state)
+{
+    static char other[] = "other";
+
+    for (int i = 0; i < FILE_CHANGES_MAX / 2; i++)
+        assert_int_equal(start_unanswered_change(), 0);
+    assert_int_equal(start_unanswered_change(), -1);
+    the_sandbox.record.tenant = other;
+    assert_int_equal(start_unanswered_change(), 0);
 }
 
 static void an_unanswered_start_is_repeated_only_while_that_is_safe(UNUSED void **state)
@@ -392,6 +455,9 @@ int main(void)
         TEST(a_query_takes_only_the_answer_that_it_asked_for),
         TEST(an_endless_listing_is_cut_off),
         TEST(output_must_come_in_order),
+        TEST(a_stream_that_ends_with_its_sandbox_says_so),
+        TEST(one_tenant_cannot_take_every_attachment),
+        TEST(one_tenant_cannot_take_every_file_change),
         TEST(an_unanswered_start_is_repeated_only_while_that_is_safe),
         TEST(a_started_command_is_never_sent_again_and_loses_its_variables),
         TEST(expiry_spares_the_record_of_a_running_process),
