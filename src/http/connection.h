@@ -75,6 +75,7 @@ struct http_exchange {
     bool has_read_all;
     bool owes_continue;
     size_t received_since_progress;
+    bool is_secret;
     bool is_collecting;
     size_t collect_limit;
     struct buffer collected;

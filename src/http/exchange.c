@@ -24,6 +24,8 @@ void exchange_free(struct http_exchange *exchange)
         exchange->watcher->on_close(exchange->context);
     http_head_release(&exchange->head);
     http_target_release(&exchange->target);
+    if (exchange->is_secret)
+        buffer_wipe(&exchange->collected);
     buffer_release(&exchange->collected);
     buffer_release(&exchange->reply_fields);
     websocket_decoder_release(&exchange->decoder);
@@ -104,6 +106,8 @@ static void deliver(struct http_exchange *exchange, struct span content)
         buffer_append_span(&exchange->collected, content);
     else if (exchange->watcher->on_body)
         exchange->watcher->on_body(exchange->context, content);
+    if (exchange->is_secret)
+        explicit_bzero((uint8_t *)content.data, content.length);
 }
 
 static void read_piece(struct http_exchange *exchange)
@@ -183,6 +187,13 @@ void http_body_collect(struct http_exchange *exchange, size_t limit)
     exchange->is_collecting = true;
     exchange->collect_limit = limit;
     http_body_resume(exchange);
+}
+
+void http_body_keep_secret(struct http_exchange *exchange, size_t size)
+{
+    exchange->is_secret = true;
+    /* Growing would leave a copy behind. */
+    buffer_reserve(&exchange->collected, size);
 }
 
 struct span http_body_collected(const struct http_exchange *exchange)

@@ -84,6 +84,8 @@ void http_body_pause(struct http_exchange *exchange);
 /* Reads the whole body, then calls only on_body_end. More than `limit` bytes are refused with 413.
  */
 void http_body_collect(struct http_exchange *exchange, size_t limit);
+/* Before collecting up to `size` bytes: wipes each copy of them once it has served. */
+void http_body_keep_secret(struct http_exchange *exchange, size_t size);
 struct span http_body_collected(const struct http_exchange *exchange);
 
 /*

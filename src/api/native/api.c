@@ -184,12 +184,22 @@ static int refuse_unrouted(struct call *call, const char *method, struct buffer 
 
 /* JSON bodies. */
 
+/* jansson ends a complaint with the text that it stopped at. */
+static int drop_quotation(struct error *error)
+{
+    char *quotation = strstr(error->message, " near '");
+
+    if (quotation)
+        *quotation = '\0';
+    return -1;
+}
+
 static int handle_json(struct call *call, struct span text, struct error *error)
 {
     if (text.length == 0 && call->route->body == BODY_JSON_OPTIONAL)
         call->body = json_object();
     else if (body_parse(text, &call->body, error) < 0)
-        return -1;
+        return call->route->body == BODY_JSON_SECRET ? drop_quotation(error) : -1;
     return call->route->handle(call, error);
 }
 
@@ -238,6 +248,8 @@ static int collect_json(struct api *api, struct call *call, struct error *error)
     if (reserve_body(api, call, size, error) < 0)
         return -1;
     call_watch(call, &collector, call);
+    if (call->route->body == BODY_JSON_SECRET)
+        http_body_keep_secret(call->exchange, size);
     http_body_collect(call->exchange, limit);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/audit.h"
 
 #define IDEMPOTENCY_KEY_MAX 1024
 #define RETRY_AFTER_SECONDS "2"
@@ -126,6 +127,12 @@ int call_find_replay(struct call *call, char result[ID_SIZE], struct error *erro
     if (found < 0 && error->code == ERROR_CONFLICT)
         error->code = ERROR_KEY_REUSED;
     return found;
+}
+
+void call_audit(struct call *call, const char *action, const char *sandbox_id, json_t *details)
+{
+    json_object_set_new(details, "key_id", json_string(call->key.id));
+    audit_action(call->core, call->tenant, sandbox_id, action, details);
 }
 
 int call_reply(struct call *call, int status, json_t *body)

@@ -71,6 +71,9 @@ struct sandbox *call_sandbox(const struct call *call, struct error *error);
  */
 int call_find_replay(struct call *call, char result[ID_SIZE], struct error *error);
 
+/* Logs a change that the caller's key has made. `sandbox_id` may be NULL. Takes over `details`. */
+void call_audit(struct call *call, const char *action, const char *sandbox_id, json_t *details);
+
 /* The reply. */
 
 /* Takes over `body`; NULL sends none. Returns 0, so that a handler can return it. */

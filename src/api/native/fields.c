@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "api/native/duration.h"
+#include "api/native/timestamp.h"
 #include "base/crypto.h"
 #include "base/text.h"
 
@@ -175,6 +176,17 @@ int field_duration(json_t *body, const char *field, int64_t *milliseconds, struc
         return FAIL_FIELD(error, ERROR_MISFIT, field,
                           "must be a positive number and one unit (s, m, h or d), as in \"30s\"");
     return 0;
+}
+
+int field_time(json_t *body, const char *field, int64_t *wall_ms, struct error *error)
+{
+    json_t *member;
+    int found = find(body, field, JSON_STRING, &member, error);
+
+    if (found > 0 && !timestamp_parse(json_string_value(member), wall_ms))
+        return FAIL_FIELD(error, ERROR_MISFIT, field,
+                          "must be a time such as \"2030-01-31T12:00:00Z\"");
+    return LESSER(found, 0);
 }
 
 int field_base64(json_t *body, const char *field, size_t max, struct buffer *value,

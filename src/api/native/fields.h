@@ -38,6 +38,7 @@ int field_array(json_t *body, const char *field, size_t min, size_t max, json_t 
 int field_choice(json_t *body, const char *field, const char *const *choices, int *value,
                  struct error *error);
 int field_duration(json_t *body, const char *field, int64_t *milliseconds, struct error *error);
+int field_time(json_t *body, const char *field, int64_t *wall_ms, struct error *error);
 /* Appends the decoded bytes, of which there may be `max`. */
 int field_base64(json_t *body, const char *field, size_t max, struct buffer *value,
                  struct error *error);

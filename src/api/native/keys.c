@@ -32,6 +32,7 @@ static int create_key(struct call *call, struct error *error)
         return -1;
     log_info("%s created %s, %s key of tenant %s", call->key.id, record.id,
              record.admin ? "an admin" : "a", record.tenant);
+    call_audit(call, "key.create", NULL, json_pack("{ss}", "target", record.id));
 
     json_t *reply = key_to_json(&record);
     json_object_set_new(reply, "key", json_string(key));
@@ -64,6 +65,7 @@ static int revoke_key(struct call *call, struct error *error)
     if (!id || key_revoke(call->core, id, error) < 0)
         return -1;
     log_info("%s revoked %s", call->key.id, id);
+    call_audit(call, "key.revoke", NULL, json_pack("{ss}", "target", id));
     return call_reply(call, 204, NULL);
 }
 

@@ -20,6 +20,16 @@ int page_read(const struct call *call, struct page *page, struct error *error)
     return 0;
 }
 
+int page_ordinal(const struct page *page, int64_t *before, struct error *error)
+{
+    uint64_t ordinal = INT64_MAX;
+
+    if (*page->after && !text_parse_number(span_of_text(page->after), INT64_MAX, &ordinal))
+        return FAIL(error, ERROR_INVALID, "`cursor` holds no position");
+    *before = (int64_t)ordinal;
+    return 0;
+}
+
 int page_reply(struct call *call, json_t *data, const char *position)
 {
     AUTO_FREE char *cursor = position ? cursor_encode(call->route->path, position) : NULL;

@@ -17,5 +17,7 @@ struct page {
 
 /* Reads `limit` and `cursor`. A cursor is good only on the route that made it. */
 int page_read(const struct call *call, struct page *page, struct error *error);
+/* For a collection that is ordered by ordinal, newest first: what this page's items are below. */
+int page_ordinal(const struct page *page, int64_t *before, struct error *error);
 /* Takes over the array `data`. `position` is that of its last item, or NULL if no more follow. */
 int page_reply(struct call *call, json_t *data, const char *position);

@@ -22,6 +22,8 @@ enum route_body {
     BODY_JSON,
     /* The same, but no body at all reads as {}. */
     BODY_JSON_OPTIONAL,
+    /* As BODY_JSON, but the text is wiped afterwards, and no error quotes it. */
+    BODY_JSON_SECRET,
 };
 
 /* A table of routes ends with a zeroed one. Each must also be described in openapi/. */

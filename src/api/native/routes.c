@@ -11,6 +11,8 @@ const struct route *const route_tables[] = {
     file_routes,
     file_change_routes,
     template_routes,
+    secret_routes,
+    audit_routes,
     key_routes,
     tenant_routes,
     discovery_routes,

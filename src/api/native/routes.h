@@ -3,6 +3,7 @@
 
 #include "api/native/route.h"
 
+extern const struct route audit_routes[];
 extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
 extern const struct route file_routes[];
@@ -11,6 +12,7 @@ extern const struct route network_policy_routes[];
 extern const struct route operation_routes[];
 extern const struct route process_routes[];
 extern const struct route sandbox_routes[];
+extern const struct route secret_routes[];
 extern const struct route session_routes[];
 extern const struct route stream_routes[];
 extern const struct route template_routes[];

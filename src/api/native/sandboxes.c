@@ -205,15 +205,13 @@ static int get_sandbox(struct call *call, struct error *error)
 static int list_sandboxes(struct call *call, struct error *error)
 {
     struct sandbox *sandboxes[PAGE_LIMIT_MAX + 1];
-    uint64_t before = INT64_MAX;
+    int64_t before;
     struct page page;
 
-    if (page_read(call, &page, error) < 0)
+    if (page_read(call, &page, error) < 0 || page_ordinal(&page, &before, error) < 0)
         return -1;
-    if (*page.after && !text_parse_number(span_of_text(page.after), INT64_MAX, &before))
-        return FAIL(error, ERROR_INVALID, "`cursor` holds no position");
     int count =
-        sandbox_list(call->core, call->tenant, (int64_t)before, page.limit + 1, sandboxes, error);
+        sandbox_list(call->core, call->tenant, before, page.limit + 1, sandboxes, error);
     if (count < 0)
         return -1;
 

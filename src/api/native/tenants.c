@@ -117,11 +117,13 @@ static int read_limits(json_t *body, struct tenant_limits *limits, struct error 
 
 static int set_quota(struct call *call, struct error *error)
 {
+    const char *tenant = call_parameter(call, "tenant");
     struct tenant_limits limits;
 
     if (read_limits(call->body, &limits, error) < 0 ||
-        tenant_set_limits(call->core, call_parameter(call, "tenant"), &limits, error) < 0)
+        tenant_set_limits(call->core, tenant, &limits, error) < 0)
         return -1;
+    call_audit(call, "quota.set", NULL, json_pack("{ss}", "target", tenant));
     return get_tenant(call, error);
 }
 

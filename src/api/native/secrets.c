@@ -1,0 +1,232 @@
+/* Secrets: create, list, get, rotate and delete. No reply holds a value. */
+#include "api/native/fields.h"
+#include "api/native/page.h"
+#include "api/native/routes.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "core/egress.h"
+#include "core/secret.h"
+
+#define SECRET_BODY_MAX KIB(128)
+#define PER_MINUTE_MAX 10000000
+
+static json_t *secret_to_json(const struct secret_record *secret)
+{
+    char placeholder[PLACEHOLDER_SIZE];
+
+    secret_placeholder(secret, placeholder);
+    // clang-format off
+    return json_pack("{ss ss sO ss sI so so so so}",
+                     "id", secret->id,
+                     "name", secret->name,
+                     "hosts", secret->hosts,
+                     "placeholder", placeholder,
+                     "version", (json_int_t)secret->version,
+                     "rate_limit_per_minute", json_amount((uint64_t)secret->per_minute),
+                     "expires_at", json_time(secret->expires_ms),
+                     "created_at", json_time(secret->created_ms),
+                     "updated_at", json_time(secret->updated_ms));
+    // clang-format on
+}
+
+static void audit_secret(struct call *call, const char *action, const struct secret_record *secret)
+{
+    call_audit(call, action, NULL,
+               json_pack("{ss ss}", "target", secret->id, "secret", secret->name));
+}
+
+/* Replying once every gateway has the change. */
+
+struct pending_reply {
+    struct egress_refresh refresh;
+    struct call *call;
+    json_t *body;
+};
+
+static int reply_changed(struct call *call, json_t *body)
+{
+    return call_reply(call, body ? 200 : 204, body);
+}
+
+static void on_in_force(struct egress_refresh *refresh)
+{
+    struct pending_reply *pending = CONTAINER_OF(refresh, struct pending_reply, refresh);
+
+    reply_changed(pending->call, TAKE(pending->body));
+}
+
+static void end_pending(void *context)
+{
+    struct pending_reply *pending = context;
+
+    egress_refresh_cancel(&pending->refresh);
+    json_decref(pending->body);
+    free(pending);
+}
+
+static int reply_when_in_force(struct call *call, json_t *body)
+{
+    static const struct call_watcher watcher = {.on_close = end_pending};
+    struct pending_reply *pending = NEW(struct pending_reply);
+
+    *pending = (struct pending_reply){{.on_done = on_in_force}, call, body};
+    call_watch(call, &watcher, pending);
+    if (!egress_refresh_tenant(call->core, call->tenant, &pending->refresh))
+        on_in_force(&pending->refresh);
+    return 0;
+}
+
+/* Requests. */
+
+/* Strict, since a misspelt limit would silently be no limit. */
+static int check_members(json_t *body, bool has_name, struct error *error)
+{
+    const char *field;
+    json_t *value;
+
+    json_object_foreach (body, field, value) {
+        if (!(has_name && text_equal(field, "name")) && !text_equal(field, "value") &&
+            !text_equal(field, "hosts") && !text_equal(field, "expires_at") &&
+            !text_equal(field, "rate_limit_per_minute"))
+            return FAIL_FIELD(error, ERROR_MISFIT, field,
+                              "is none of %svalue, hosts, expires_at and rate_limit_per_minute",
+                              has_name ? "name, " : "");
+    }
+    return 0;
+}
+
+static int read_request(json_t *body, struct secret_request *request, struct error *error)
+{
+    json_t *hosts = NULL;
+
+    *request = (struct secret_request){.per_minute = -1};
+    if (field_require(body, "value", error) < 0 ||
+        field_text(body, "value", 0, SIZE_MAX, &request->value, error) < 0 ||
+        field_array(body, "hosts", 0, SIZE_MAX, &hosts, error) < 0 ||
+        field_time(body, "expires_at", &request->expires_ms, error) < 0 ||
+        field_integer(body, "rate_limit_per_minute", 0, PER_MINUTE_MAX, &request->per_minute,
+                      error) < 0)
+        return -1;
+    request->hosts = hosts;
+    return 0;
+}
+
+/*
+ * 1 and the secret for a replay. The stored fingerprint is made with a keyed digest in the value's
+ * place, or the database alone would confirm a guess.
+ */
+static int find_replay(struct call *call, struct secret_request *request,
+                       struct secret_record *secret, struct error *error)
+{
+    AUTO_JSON json_t *value = json_incref(json_object_get(call->body, "value"));
+    char digest[SHA256_HEX_SIZE];
+    char id[ID_SIZE];
+
+    if (secrets_digest(call->core, request->value, digest, error) < 0)
+        return -1;
+    json_object_set_new(call->body, "value", json_string(digest));
+    int found = call_find_replay(call, id, error);
+    json_object_set(call->body, "value", value);
+    request->idempotency = call->idempotency;
+    if (found <= 0)
+        return found;
+    return secret_get(call->core, call->tenant, id, secret, error) < 0 ? -1 : 1;
+}
+
+static int find_secret(const struct call *call, struct secret_record *secret, struct error *error)
+{
+    return secret_get(call->core, call->tenant, call_parameter(call, "secret"), secret, error);
+}
+
+/* Routes. */
+
+static int create_secret(struct call *call, struct error *error)
+{
+    AUTO_SECRET struct secret_record secret = {0};
+    struct secret_request request;
+    const char *name = "";
+
+    if (check_members(call->body, true, error) < 0 ||
+        field_require(call->body, "name", error) < 0 ||
+        field_text(call->body, "name", 0, SIZE_MAX, &name, error) < 0 ||
+        field_require(call->body, "hosts", error) < 0 ||
+        read_request(call->body, &request, error) < 0)
+        return -1;
+
+    int is_replay = find_replay(call, &request, &secret, error);
+    if (is_replay < 0 ||
+        (!is_replay && secret_create(call->core, call->tenant, name, &request, &secret, error) < 0))
+        return -1;
+    if (!is_replay)
+        audit_secret(call, "secret.create", &secret);
+    return call_reply(call, 201, secret_to_json(&secret));
+}
+
+static int rotate_secret(struct call *call, struct error *error)
+{
+    AUTO_SECRET struct secret_record secret = {0};
+    struct secret_request request;
+
+    if (check_members(call->body, false, error) < 0 ||
+        read_request(call->body, &request, error) < 0)
+        return -1;
+
+    int is_replay = find_replay(call, &request, &secret, error);
+    if (is_replay < 0 || (!is_replay && (find_secret(call, &secret, error) < 0 ||
+                                         secret_rotate(call->core, &secret, &request, error) < 0)))
+        return -1;
+    if (!is_replay)
+        audit_secret(call, "secret.rotate", &secret);
+    return reply_when_in_force(call, secret_to_json(&secret));
+}
+
+static int delete_secret(struct call *call, struct error *error)
+{
+    AUTO_SECRET struct secret_record secret = {0};
+
+    if (find_secret(call, &secret, error) < 0 || secret_delete(call->core, &secret, error) < 0)
+        return -1;
+    audit_secret(call, "secret.delete", &secret);
+    return reply_when_in_force(call, NULL);
+}
+
+static int get_secret(struct call *call, struct error *error)
+{
+    AUTO_SECRET struct secret_record secret = {0};
+
+    if (find_secret(call, &secret, error) < 0)
+        return -1;
+    return call_reply(call, 200, secret_to_json(&secret));
+}
+
+static int list_secrets(struct call *call, struct error *error)
+{
+    struct page page;
+
+    if (page_read(call, &page, error) < 0)
+        return -1;
+
+    AUTO_FREE struct secret_record *secrets = xzalloc(sizeof(*secrets) * (size_t)(page.limit + 1));
+    int count = store_list_secrets(call->core->store, call->tenant, page.after, page.limit + 1,
+                                   secrets, error);
+    if (count >= 0) {
+        json_t *data = json_array();
+
+        for (int i = 0; i < LESSER(count, page.limit); i++)
+            json_array_append_new(data, secret_to_json(&secrets[i]));
+        page_reply(call, data, count > page.limit ? secrets[page.limit - 1].name : NULL);
+    }
+    for (int i = 0; i <= page.limit; i++)
+        secret_record_release(&secrets[i]);
+    return count < 0 ? -1 : 0;
+}
+
+const struct route secret_routes[] = {
+    {"POST", "/v1/secrets", create_secret, BODY_JSON_SECRET, .body_max = SECRET_BODY_MAX},
+    {"GET", "/v1/secrets", list_secrets},
+    {"GET", "/v1/secrets/{secret}", get_secret},
+    {"POST", "/v1/secrets/{secret}:rotate", rotate_secret, BODY_JSON_SECRET,
+     .body_max = SECRET_BODY_MAX},
+    {"DELETE", "/v1/secrets/{secret}", delete_secret},
+    {0},
+};

@@ -1,0 +1,7 @@
+/* Times as clients write them: RFC 3339, as in "2030-01-31T12:00:00Z" or with an offset. */
+#pragma once
+
+#include "base/macro.h"
+
+/* Drops what is finer than a millisecond. Takes only times after the Unix epoch. */
+MUST_CHECK bool timestamp_parse(const char *text, int64_t *wall_ms);
