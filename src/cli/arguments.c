@@ -25,6 +25,10 @@ enum {
     OPTION_TIMEOUT,
     OPTION_TENANT,
     OPTION_ADMIN,
+    OPTION_SECRET,
+    OPTION_HOST,
+    OPTION_EXPIRES,
+    OPTION_RATE,
     OPTION_JSON,
 };
 
@@ -43,6 +47,7 @@ static const struct known_option {
      "let it reach NAME[:PORT], *.NAME, a CIDR, a URL or *"},
     {OPTION_POLICY, TAKES_SANDBOX, "policy", "FILE",
      "a network policy in JSON, which --allow adds to"},
+    {OPTION_SECRET, TAKES_SANDBOX, "secret", "VAR=NAME", "put a secret's placeholder in VAR"},
     {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
     {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
     {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
@@ -53,6 +58,10 @@ static const struct known_option {
     {'t', TAKES_STREAMS, "tty", NULL, "give the command a terminal"},
     {OPTION_TENANT, TAKES_KEY, "tenant", "NAME", "the tenant that the key acts for (required)"},
     {OPTION_ADMIN, TAKES_KEY, "admin", NULL, "let the key manage keys and tenants"},
+    {OPTION_HOST, TAKES_SECRET, "host", "HOST", "send it only to HOST or *.DOMAIN; repeatable"},
+    {OPTION_EXPIRES, TAKES_SECRET, "expires", "WHEN", "after 12h, 30d..., or at an RFC 3339 time"},
+    {OPTION_RATE, TAKES_SECRET, "rate", "COUNT", "requests per minute and sandbox (0: no limit)"},
+    {'n', TAKES_LIMIT, "limit", "COUNT", "how many of the newest to show (default: 100)"},
     {'q', TAKES_QUIET, "quiet", NULL, "print only the first column, without a heading"},
     {OPTION_JSON, TAKES_JSON, "json", NULL, "print JSON"},
     {'h', 0, "help", NULL, "show this help"},
@@ -128,6 +137,17 @@ static int add_variable(struct arguments *arguments, const char *text, struct er
     return 0;
 }
 
+/* A bare NAME is also the variable. */
+static int add_secret(struct arguments *arguments, const char *text, struct error *error)
+{
+    size_t length = strcspn(text, "=");
+    const char *name = text[length] ? text + length + 1 : text;
+
+    if (length == 0 || !*name)
+        return FAIL(error, ERROR_INVALID, "--secret wants VAR=NAME, as in TOKEN=github");
+    return json_object_setn_new(arguments->secrets, text, length, json_string(name));
+}
+
 static void set_timeout(struct arguments *arguments, const char *text)
 {
     bool lacks_unit = text[strspn(text, DIGITS ".")] == '\0';
@@ -163,6 +183,10 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
     switch (id) {
     case 'e':
         return add_variable(arguments, value, error);
+    case OPTION_SECRET:
+        return add_secret(arguments, value, error);
+    case OPTION_HOST:
+        return json_array_append_new(arguments->hosts, json_string(value));
     case OPTION_VCPU:
         return set_vcpu(arguments, value, error);
     case OPTION_MEMORY:
@@ -189,6 +213,15 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         break;
     case OPTION_COPY:
         arguments->copy = value;
+        break;
+    case OPTION_EXPIRES:
+        arguments->expires = value;
+        break;
+    case OPTION_RATE:
+        arguments->rate = value;
+        break;
+    case 'n':
+        arguments->limit = value;
         break;
     case 'u':
         arguments->user = value;
@@ -263,6 +296,8 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
         .template = "base",
         .env = json_object(),
         .allowed = json_array(),
+        .secrets = json_object(),
+        .hosts = json_array(),
         .resources = json_object(),
     };
     if (read_options(arguments, syntax, argc, argv, error) < 0)
@@ -294,5 +329,7 @@ void arguments_release(struct arguments *arguments)
     json_decref(arguments->env);
     json_decref(arguments->allowed);
     json_decref(arguments->network_policy);
+    json_decref(arguments->secrets);
+    json_decref(arguments->hosts);
     json_decref(arguments->resources);
 }

@@ -18,6 +18,8 @@ enum {
     TAKES_STREAMS = 1 << 7,
     TAKES_COPY = 1 << 8,
     TAKES_KEY = 1 << 9,
+    TAKES_SECRET = 1 << 10,
+    TAKES_LIMIT = 1 << 11,
 };
 
 struct syntax {
@@ -46,10 +48,15 @@ struct arguments {
     const char *user;
     const char *directory;
     const char *copy;
+    const char *expires;
+    const char *rate;
+    const char *limit;
     char *timeout; /* as the API wants it */
     json_t *env;
     json_t *allowed;        /* each --allow, as it was typed */
     json_t *network_policy; /* from those and --policy, or NULL */
+    json_t *secrets; /* variables and the names of their secrets */
+    json_t *hosts;
     json_t *resources;
 };
 

@@ -317,6 +317,12 @@ int client_send(struct client *client, const struct request *request, json_t **r
 
 json_t *client_list(struct client *client, const char *path, struct error *error)
 {
+    return client_list_some(client, path, SIZE_MAX, error);
+}
+
+json_t *client_list_some(struct client *client, const char *path, size_t enough,
+                         struct error *error)
+{
     AUTO_JSON json_t *items = json_array();
     AUTO_BUFFER struct buffer page_path = {0};
 
@@ -328,10 +334,10 @@ json_t *client_list(struct client *client, const char *path, struct error *error
             0)
             return NULL;
         json_array_extend(items, json_object_get(page, "data"));
-        if (*reply_text(page, "next_cursor") == '\0')
+        if (*reply_text(page, "next_cursor") == '\0' || json_array_size(items) >= enough)
             return TAKE(items);
         buffer_clear(&page_path);
-        buffer_printf(&page_path, "%s?cursor=", path);
+        buffer_printf(&page_path, "%s%ccursor=", path, strchr(path, '?') ? '&' : '?');
         http_percent_encode(&page_path, reply_text(page, "next_cursor"));
     }
 }

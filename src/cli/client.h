@@ -57,6 +57,9 @@ int client_send(struct client *client, const struct request *request, json_t **r
                 struct error *error);
 /* Every item of a collection, as one array. */
 json_t *client_list(struct client *client, const char *path, struct error *error);
+/* The same, but it stops at the page that brings the number of items to `enough`. */
+json_t *client_list_some(struct client *client, const char *path, size_t enough,
+                         struct error *error);
 /*
  * Starts an operation and waits until it has succeeded. `sandbox_id` is set as soon as the server
  * has accepted it, so also when it then fails.

@@ -1,4 +1,4 @@
-/* The commands that create, list and remove things: sandboxes, keys and templates. */
+/* The commands that create, list and remove things: sandboxes, secrets, keys and templates. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -8,11 +8,17 @@
 
 #define KEYS_PATH "/v1/keys"
 
+/* Of these, only secrets outlast an embedded server and are of use to the next. */
+static enum client_fallback fallback_for(const char *path)
+{
+    return text_equal(path, SECRETS_PATH) ? CLIENT_MAY_EMBED : CLIENT_NEEDS_SERVER;
+}
+
 static int show_collection(struct client *client, const struct arguments *arguments,
                            const char *path, const struct column *columns, size_t column_count,
                            struct error *error)
 {
-    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0)
+    if (client_open(client, fallback_for(path), error) < 0)
         return -1;
     AUTO_JSON json_t *items = client_list(client, path, error);
     if (!items)
@@ -44,6 +50,17 @@ int command_key_ls(struct client *client, const struct arguments *arguments, str
     };
 
     return show_collection(client, arguments, KEYS_PATH, columns, ARRAY_SIZE(columns), error);
+}
+
+int command_secret_ls(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},          {"ID", "id"},
+        {"VERSION", "version"},    {"RATE", "rate_limit_per_minute"},
+        {"EXPIRES", "expires_at"}, {"HOSTS", "hosts"},
+    };
+
+    return show_collection(client, arguments, SECRETS_PATH, columns, ARRAY_SIZE(columns), error);
 }
 
 int command_template_ls(struct client *client, const struct arguments *arguments,
@@ -103,13 +120,13 @@ typedef int remover(struct client *client, const char *reference, char id[ID_SIZ
                     struct error *error);
 
 /* Goes on after a failure, as rm does. */
-static int remove_each(struct client *client, const struct arguments *arguments,
+static int remove_each(struct client *client, const struct arguments *arguments, const char *path,
                        remover *remove_one, struct error *error)
 {
     AUTO_JSON json_t *removed = json_array();
     char id[ID_SIZE];
 
-    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0)
+    if (client_open(client, fallback_for(path), error) < 0)
         return -1;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (remove_one(client, arguments->operands[i], id, error) < 0) {
@@ -133,7 +150,7 @@ static int remove_sandbox(struct client *client, const char *reference, char id[
 
 int command_rm(struct client *client, const struct arguments *arguments, struct error *error)
 {
-    return remove_each(client, arguments, remove_sandbox, error);
+    return remove_each(client, arguments, SANDBOXES_PATH, remove_sandbox, error);
 }
 
 static int revoke_key(struct client *client, const char *reference, char id[ID_SIZE],
@@ -152,5 +169,23 @@ static int revoke_key(struct client *client, const char *reference, char id[ID_S
 
 int command_key_rm(struct client *client, const struct arguments *arguments, struct error *error)
 {
-    return remove_each(client, arguments, revoke_key, error);
+    return remove_each(client, arguments, KEYS_PATH, revoke_key, error);
+}
+
+static int remove_secret(struct client *client, const char *reference, char id[ID_SIZE],
+                         struct error *error)
+{
+    AUTO_FREE char *path = remote_secret_path(reference, "");
+    AUTO_JSON json_t *secret = NULL;
+
+    if (client_send(client, &(struct request){"GET", path}, &secret, error) < 0 ||
+        client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0)
+        return FAIL_WRAP(error, "cannot delete %s", reference);
+    text_copy(id, ID_SIZE, reply_text(secret, "id"));
+    return 0;
+}
+
+int command_secret_rm(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    return remove_each(client, arguments, SECRETS_PATH, remove_secret, error);
 }

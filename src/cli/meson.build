@@ -1,6 +1,7 @@
 cli_sources = files(
   'arguments.c',
   'attach.c',
+  'audit.c',
   'client.c',
   'copy.c',
   'data_directory.c',
@@ -16,6 +17,7 @@ cli_sources = files(
   'print.c',
   'remote.c',
   'run.c',
+  'secret.c',
   'serve.c',
   'settings.c',
   'terminal.c',

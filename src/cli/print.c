@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -33,6 +34,17 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
+static char *join_strings(const json_t *array)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    size_t index;
+    json_t *item;
+
+    json_array_foreach (array, index, item)
+        buffer_printf(&text, "%s%s", index > 0 ? "," : "", json_string_value(item) ?: "?");
+    return xstrdup(buffer_text(&text));
+}
+
 /* The heading, when `item` is NULL. */
 static char *cell_text(const json_t *item, const struct column *column)
 {
@@ -47,7 +59,10 @@ static char *cell_text(const json_t *item, const struct column *column)
         return xprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
     if (json_is_boolean(value))
         return xstrdup(json_is_true(value) ? "yes" : "no");
-    text = xstrdup(json_string_length(value) > 0 ? json_string_value(value) : "-");
+    if (json_array_size(value) > 0)
+        text = join_strings(value);
+    else
+        text = xstrdup(json_string_length(value) > 0 ? json_string_value(value) : "-");
     text_make_printable(text);
     return text;
 }

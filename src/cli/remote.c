@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/print.h"
+#include "http/target.h"
 
 #define SANDBOX_PREFIX "sbx_"
 
@@ -42,6 +43,7 @@ int remote_create(struct client *client, const struct arguments *arguments, char
 
     if (arguments->network_policy)
         json_object_set(body, "network_policy", arguments->network_policy);
+    json_object_set(body, "secrets", arguments->secrets);
     id[0] = '\0';
     if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, error) == 0)
         return 0;
@@ -66,4 +68,12 @@ void remote_discard(struct client *client, const char *id)
 
     if (remote_delete(client, id, &error) < 0 && error.code != ERROR_NOT_FOUND)
         print_complaint("%s", error.message);
+}
+
+char *remote_secret_path(const char *reference, const char *action)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    http_percent_encode(&encoded, reference);
+    return xprintf(SECRETS_PATH "/%s%s", buffer_text(&encoded), action);
 }

@@ -1,10 +1,11 @@
-/* Sandboxes, as the client commands refer to them. */
+/* Sandboxes and secrets, as the client commands refer to them. */
 #pragma once
 
 #include "cli/arguments.h"
 #include "cli/client.h"
 
 #define SANDBOXES_PATH "/v1/sandboxes"
+#define SECRETS_PATH "/v1/secrets"
 
 /* `reference` is an ID, or a name that only one sandbox has. */
 int remote_find(struct client *client, const char *reference, char id[ID_SIZE],
@@ -15,3 +16,6 @@ int remote_create(struct client *client, const struct arguments *arguments, char
 int remote_delete(struct client *client, const char *id, struct error *error);
 /* For cleaning up: one that is gone already is fine, and other trouble is only printed. */
 void remote_discard(struct client *client, const char *id);
+
+/* `action` is "" or as in ":rotate". The caller frees the result. */
+char *remote_secret_path(const char *reference, const char *action);

@@ -108,5 +108,6 @@ int store_purge_secrets(struct store *store, struct error *error)
     return STORE_RUN(store, error,
                      "DELETE FROM secrets WHERE deleted_at > 0 AND NOT EXISTS ("
                      "SELECT 1 FROM sandboxes WHERE sandboxes.tenant = secrets.tenant "
-                     "AND sandboxes.created_at <= secrets.deleted_at)");
+                     "AND (grants LIKE '%' || secrets.id || '%' "
+                     "OR network_policy LIKE '%' || secrets.id || '%'))");
 }

@@ -41,5 +41,5 @@ int store_list_secrets(struct store *store, const char *tenant, const char *afte
                        struct secret_record *records, struct error *error);
 int store_count_secrets(struct store *store, const char *tenant, struct error *error);
 
-/* Forgets the deleted secrets that no gateway has to scrub any longer. */
+/* Forgets the deleted secrets that no sandbox has. Until then, their echoes are scrubbed. */
 int store_purge_secrets(struct store *store, struct error *error);

@@ -112,7 +112,6 @@ static int refuse_unsupported(json_t *body, struct error *error)
         bool may_be_empty;
         const char *instead;
     } features[] = {
-        {"secrets", true, "pass values in `env`, where the guest can read them"},
         {"idle_timeout", false, "a sandbox runs until it is deleted"},
         {"idle_action", false, "a sandbox runs until it is deleted"},
         {"auto_lifecycle", true, "a sandbox runs until it is deleted"},
@@ -130,6 +129,20 @@ static int refuse_unsupported(json_t *body, struct error *error)
     return 0;
 }
 
+static int read_secrets(json_t *body, struct sandbox_request *request, struct error *error)
+{
+    const char *variable;
+    json_t *name;
+
+    if (field_env(body, "secrets", ENV_NAMES_SHELL, &request->secrets, error) < 0)
+        return -1;
+    json_object_foreach (request->secrets, variable, name) {
+        if (json_object_get(request->env, variable))
+            return FAIL_FIELD(error, ERROR_INVALID, "secrets", "and `env` both set %s", variable);
+    }
+    return 0;
+}
+
 static int start_create(struct call *call, struct operation_record *operation, struct error *error)
 {
     struct sandbox_request request = {.tenant = call->tenant};
@@ -139,6 +152,7 @@ static int start_create(struct call *call, struct operation_record *operation, s
         check_runtime(call, error) < 0 ||
         field_text(body, "name", 0, NAME_LENGTH_MAX, &request.name, error) < 0 ||
         field_env(body, "env", ENV_NAMES_ANY, &request.env, error) < 0 ||
+        read_secrets(body, &request, error) < 0 ||
         field_metadata(body, "metadata", &request.metadata, error) < 0 ||
         read_shape(body, &request.shape, error) < 0 || refuse_unsupported(body, error) < 0)
         return -1;
@@ -159,6 +173,8 @@ static int start_update(struct call *call, struct operation_record *operation, s
         read_shape(call->body, &changes.shape, error) < 0 ||
         refuse_unsupported(call->body, error) < 0)
         return -1;
+    if (field_get(call->body, "secrets"))
+        return FAIL_FIELD(error, ERROR_INVALID, "secrets", "cannot change once a sandbox exists");
     if (changes.shape.disk_mib)
         return FAIL_FIELD(error, ERROR_INVALID, "resources.disk_mib",
                           "cannot change once a sandbox exists");
@@ -210,8 +226,7 @@ static int list_sandboxes(struct call *call, struct error *error)
 
     if (page_read(call, &page, error) < 0 || page_ordinal(&page, &before, error) < 0)
         return -1;
-    int count =
-        sandbox_list(call->core, call->tenant, before, page.limit + 1, sandboxes, error);
+    int count = sandbox_list(call->core, call->tenant, before, page.limit + 1, sandboxes, error);
     if (count < 0)
         return -1;
 

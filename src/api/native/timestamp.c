@@ -21,7 +21,8 @@ bool timestamp_parse(const char *text, int64_t *wall_ms)
     struct tm zone = {0};
     int64_t milliseconds = 0;
 
-    const char *rest = starts_like(text, "0000-00-00T00:00:00") ? strptime(text, "%FT%T", &parts) : NULL;
+    const char *rest =
+        starts_like(text, "0000-00-00T00:00:00") ? strptime(text, "%FT%T", &parts) : NULL;
     if (rest && starts_like(rest, ".0")) {
         for (int scale = 100; isdigit((unsigned char)*++rest); scale /= 10)
             milliseconds += (*rest - '0') * scale;

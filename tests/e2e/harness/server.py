@@ -58,7 +58,7 @@ class Server:
         owner = other.data_dir.stat()
         self.data_dir.mkdir(mode=owner.st_mode)
         os.chown(self.data_dir, owner.st_uid, owner.st_gid)
-        sources = [path for path in other.data_dir.iterdir() if path.name in REUSABLE_DIRECTORIES]
+        sources = [other.data_dir / name for name in REUSABLE_DIRECTORIES]
         subprocess.run(["cp", "--archive", "--link", *sources, self.data_dir], check=True)
 
     @property
