@@ -3,6 +3,9 @@
 
 #include "base/span.h"
 
+/* What some editors put at the start of a file. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 bool text_equal(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL when `text` does not start with it. */
 const char *text_after(const char *text, const char *prefix);

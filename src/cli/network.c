@@ -9,8 +9,6 @@
 #include "proto/policy.h"
 #include "proto/request_path.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* The API ignores these, but in a file they are more likely a rule in the wrong place. */
 static void warn_of_unknown_members(const char *path, json_t *document, const json_t *normal)
 {

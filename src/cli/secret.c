@@ -16,7 +16,6 @@
 #define INPUT_MAX KIB(64)
 /* A terminal drops the rest of a longer line without a word. */
 #define TERMINAL_LINE_MAX 4096
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int prompt(const char *name, struct buffer *input, struct error *error)
 {

@@ -22,6 +22,8 @@ unit_tests = {
   'base': [crypto],
   'base_io': [filter],
   'channel': [proto],
+  'credentials': [gateway_secrets],
+  'decode': [gateway_secrets, dependency('libbrotlienc')],
   'gateway_filter': [filter, jansson, declare_dependency(sources: '../../src/gateway/filter.c')],
   'gateway_parsers': [gateway_parsers, openssl],
   'guest_parse': [guest_logic],
@@ -34,8 +36,10 @@ unit_tests = {
   'policy': [policy],
   'request_path': [policy],
   'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],
+  'scrub': [gateway_secrets],
   'sessions': [sessions_alone],
   'settings': [settings],
+  'vault': [core],
 }
 
 foreach name, dependencies : unit_tests
