@@ -1,4 +1,5 @@
 /* `airlock secret set`. The value never passes through a command line. */
+#include <poll.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@
 
 static int prompt(const char *name, struct buffer *input, struct error *error)
 {
+    struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {interrupt_fd(), POLLIN}};
     struct termios original;
 
     if (tcgetattr(STDIN_FILENO, &original) < 0)
@@ -29,8 +31,11 @@ static int prompt(const char *name, struct buffer *input, struct error *error)
         return FAIL_ERRNO(error, "cannot turn off the terminal's echo");
 
     fprintf(stderr, "Value of %s: ", name);
+    poll(waits, ARRAY_SIZE(waits), -1);
     ssize_t length =
-        read(STDIN_FILENO, buffer_reserve(input, TERMINAL_LINE_MAX), TERMINAL_LINE_MAX);
+        !waits[0].revents
+            ? -1
+            : read(STDIN_FILENO, buffer_reserve(input, TERMINAL_LINE_MAX), TERMINAL_LINE_MAX);
     /* Flushing keeps the rest of a paste from the shell. */
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &original);
     fputc('\n', stderr);

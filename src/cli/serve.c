@@ -15,6 +15,7 @@
 #include "cli/local.h"
 #include "cli/settings.h"
 #include "core/launcher.h"
+#include "core/secret.h"
 #include "core/tenant.h"
 
 #define EXIT_USAGE 2
@@ -146,6 +147,11 @@ static int start(struct server *server, struct error *error)
 
     log_info("listening on %s; the admin's key is in %s/" ADMIN_KEY_FILE,
              http_listener_url(server->listener), server->path);
+    /* A key appears with the first secret. */
+    if (access(EMBEDDED_DIRECTORY "/" SECRETS_KEY_FILE, F_OK) == 0 &&
+        access(SECRETS_KEY_FILE, F_OK) < 0)
+        log_info("secrets that were set while no server ran are only for runs without a server; "
+                 "set them again to use them here");
     options.context = server->api = api_new(&server->core);
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
     if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)

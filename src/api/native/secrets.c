@@ -122,6 +122,8 @@ static int find_replay(struct call *call, struct secret_request *request,
     char digest[SHA256_HEX_SIZE];
     char id[ID_SIZE];
 
+    if (!call_header(call, "Idempotency-Key"))
+        return 0;
     if (secrets_digest(call->core, request->value, digest, error) < 0)
         return -1;
     json_object_set_new(call->body, "value", json_string(digest));
