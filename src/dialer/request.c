@@ -195,7 +195,7 @@ static void on_resolved(struct lookup_waiter *waiter, const struct lookup_result
         return;
     }
 
-    struct outcome first;
+    struct outcome first = {DIAL_NO_SUCH_NAME};
     for (size_t i = 0; i < result->count && request->attempt_count < ATTEMPTS_MAX; i++) {
         const struct address *address = &result->addresses[i];
         struct outcome outcome = rules_judge_address(&request->target, address);

@@ -5,6 +5,7 @@
 #include "proto/policy.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "base/buffer.h"
 #include "base/json.h"
@@ -113,23 +114,28 @@ static int read_text(const struct element *element, const char **text, struct er
     return 0;
 }
 
+static bool is_word(const json_t *value, const char *word)
+{
+    struct span text = span_trim(span_of(json_string_value(value), json_string_length(value)));
+
+    return json_is_string(value) && text.length == strlen(word) &&
+           strncasecmp((const char *)text.data, word, text.length) == 0;
+}
+
 static int read_switch(const struct element *element, const char *yes, const char *no, bool *value,
                        struct error *error)
 {
-    AUTO_JSON json_t *on = json_string(yes);
-    AUTO_JSON json_t *off = json_string(no);
-
-    *value = json_equal(element->value, on);
-    if (!*value && !json_equal(element->value, off))
+    *value = is_word(element->value, yes);
+    if (!*value && !is_word(element->value, no))
         return REFUSE(element, error, "must be \"%s\" or \"%s\"", yes, no);
     return 0;
 }
 
 static int read_port(const struct element *element, uint16_t *port, struct error *error)
 {
-    json_int_t number = json_integer_value(element->value);
+    double number = json_number_value(element->value);
 
-    if (number < 1 || number > UINT16_MAX)
+    if (number < 1 || number > UINT16_MAX || number != (uint16_t)number)
         return REFUSE(element, error, "must be a whole number from 1 to %d", UINT16_MAX);
     *port = (uint16_t)number;
     return 0;

@@ -64,8 +64,8 @@ TEST(the_normal_form_is_complete_and_stable)
         "'network_credential_rules': [" RULE("r", "", "'PUT'", BINDING("x-key", "s")) "]";
 
     assert_normal_form(
-        "'unknown': 1, 'tls_interception': null, 'egress': {'default_action': 'deny', "
-        "'allow': [{'domain': ' API.example.com. ', 'ports': [443, 22, 443], "
+        "'unknown': 1, 'tls_interception': null, 'egress': {'default_action': 'Deny ', "
+        "'allow': [{'domain': ' API.example.com. ', 'ports': [443, 22.0, 443], "
         "'methods': ['get', 'GET'], 'path_prefix': '/V1'}, "
         "{'wildcard_domain': '*.Example.org', 'ip': null, 'ports': null}], "
         "'deny': [{'ip': ' ::ffff:203.0.113.9'}, {'cidr': '2001:DB8::1/32'}]}, "
@@ -118,6 +118,7 @@ TEST(an_error_names_the_element_and_the_cause)
         {ALLOWING("{" API ", 'ports': []}"), "allow[0].ports: cannot be empty"},
         {ALLOWING("{" API ", 'ports': [1, 0]}"), "allow[0].ports[1]: must be a whole number"},
         {ALLOWING("{" API ", 'ports': [65536]}"), "ports[0]: must be a whole number"},
+        {ALLOWING("{" API ", 'ports': [22.5]}"), "ports[0]: must be a whole number"},
         {ALLOWING("{" API ", 'ports': ['22']}"), "ports[0]: must be a whole number"},
         {DENYING("{" API ", 'methods': []}"), "deny[0].methods: cannot be empty"},
         {DENYING("{" API ", 'methods': ['*']}"), "methods[0]: must name one method"},
