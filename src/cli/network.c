@@ -151,7 +151,6 @@ int network_allow(const char *text, json_t **policy, struct error *error)
 {
     struct span trimmed = span_trim(span_of_text(text));
     AUTO_FREE char *copy = xstrndup((const char *)trimmed.data, trimmed.length);
-    const char *authority = strstr(copy, "://") ? strstr(copy, "://") + strlen("://") : copy;
     AUTO_JSON json_t *selector = json_object();
 
     if (!*policy)
@@ -160,10 +159,12 @@ int network_allow(const char *text, json_t **policy, struct error *error)
     json_t *egress = json_object_get(*policy, "egress");
     if (text_equal(copy, "*"))
         return json_object_set_new(egress, "default_action", json_string("allow"));
-    /* Not repeated in the message: it may hold a password. */
-    if (authority[strcspn(authority, "@/")] == '@')
+    if (read_selector(copy, selector, error) == 0)
+        return json_array_append(json_object_get(egress, "allow"), selector);
+
+    /* A message repeats neither a password nor a query. */
+    const char *sign = strchr(text, '@');
+    if (sign && sign > text && sign[-1] != '/')
         return FAIL(error, ERROR_INVALID, "--allow takes a host, without a user or a password");
-    if (read_selector(copy, selector, error) < 0)
-        return FAIL_WRAP(error, "--allow \"%.*s\"", (int)strcspn(text, "?"), text);
-    return json_array_append(json_object_get(egress, "allow"), selector);
+    return FAIL_WRAP(error, "--allow \"%.*s\"", (int)strcspn(text, "?"), text);
 }
