@@ -326,13 +326,15 @@ static bool read_response_length(struct http_head *head, struct span list)
 
 static enum http_parse read_response_meaning(struct http_head *head, struct http_fault *fault)
 {
-    const char *coding = http_head_field(head, "Transfer-Encoding");
+    size_t codings = http_head_count(head, "Transfer-Encoding");
 
     head->keeps_alive =
         !http_head_lists(head, "Connection", "close") &&
         (head->minor_version > 0 || http_head_lists(head, "Connection", "keep-alive"));
-    if (coding) {
-        if (strcasecmp(coding, "chunked") != 0 || http_head_count(head, "Transfer-Encoding") > 1)
+    if (codings > 0) {
+        const char *coding = http_head_field(head, "Transfer-Encoding");
+
+        if (codings > 1 || !coding || strcasecmp(coding, "chunked") != 0)
             return http_fail(fault, 502, "the only Transfer-Encoding allowed is chunked");
         head->is_chunked = true;
         /* Chunking wins, but what follows such a message is in doubt. */
