@@ -173,12 +173,13 @@ struct finding {
 
 static struct finding examine(const struct scrubber *scrubber, struct span text, enum pace pace)
 {
+    const struct haystack haystack = haystack_of(text, pace == PACE_FINAL);
     struct finding finding = {0};
 
     LIST_EACH (value, &scrubber->values, struct value, node) {
         for (size_t i = 0; i < value->needle_count; i++) {
             const struct needle *needle = &value->needles[i];
-            struct needle_match match = needle_match(needle, text, pace == PACE_FINAL);
+            struct needle_match match = needle_match(needle, &haystack);
             /* Base64 of base64 can begin with too many letters to wait at each of them. */
             bool is_patient = pace == PACE_PATIENT && needle->base64_depth < 2;
 

@@ -32,9 +32,21 @@ static bool is_escape(int byte)
     return byte == '%' || byte == '\\';
 }
 
-static int read_character(struct reader *reader, const char *stack);
+static int read_escaped(struct reader *reader, const char *stack);
 
-// NOLINTNEXTLINE(misc-no-recursion): each call has one layer fewer.
+/* These recurse once for each layer of the stack. */
+static inline int read_character(struct reader *reader, const char *stack)
+{
+    struct span rest = reader->rest;
+
+    if (rest.length == 0)
+        return reader->is_final ? TEXT_ENDS : TEXT_PAUSES;
+    if (*stack && is_escape(rest.data[0]))
+        return read_escaped(reader, stack);
+    reader->rest = span_of(rest.data + 1, rest.length - 1);
+    return rest.data[0];
+}
+
 static int read_hex(struct reader *reader, const char *stack, int digits)
 {
     int value = 0;
@@ -50,7 +62,6 @@ static int read_hex(struct reader *reader, const char *stack, int digits)
     return value <= UINT8_MAX ? value : NO_ESCAPE;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static int read_json_escape(struct reader *reader, const char *stack)
 {
     int next = read_character(reader, stack);
@@ -60,17 +71,8 @@ static int read_json_escape(struct reader *reader, const char *stack)
     return next == '"' || next == '\\' || next == '/' || next == TEXT_PAUSES ? next : NO_ESCAPE;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
-static int read_character(struct reader *reader, const char *stack)
+static int read_escaped(struct reader *reader, const char *stack)
 {
-    uint8_t byte;
-
-    if (!*stack || reader->rest.length == 0 || !is_escape(reader->rest.data[0])) {
-        if (span_take_u8(&reader->rest, &byte))
-            return byte;
-        return reader->is_final ? TEXT_ENDS : TEXT_PAUSES;
-    }
-
     int first = read_character(reader, stack + 1);
     if (first != (*stack == 'p' ? '%' : '\\'))
         return first;
@@ -137,13 +139,23 @@ static struct needle_match match_under(const struct needle *needle, struct reade
     return (struct needle_match){.length = is_equal ? available - reader.rest.length : 0};
 }
 
-struct needle_match needle_match(const struct needle *needle, struct span text, bool is_final)
+struct haystack haystack_of(struct span text, bool is_final)
 {
-    size_t limit = SPELLING_MAX(needle->length);
-    const struct reader reader = {span_of(text.data, LESSER(text.length, limit)),
-                                  is_final || text.length > limit};
+    return (struct haystack){text, is_final,
+                             read_character(&(struct reader){text, is_final}, stacks[0])};
+}
+
+struct needle_match needle_match(const struct needle *needle, const struct haystack *haystack)
+{
     struct needle_match best = {0};
 
+    if (!needle->has_escapes && haystack->first >= 0 && !fits(needle, 0, haystack->first))
+        return best;
+
+    struct span text = haystack->text;
+    size_t limit = SPELLING_MAX(needle->length);
+    const struct reader reader = {span_of(text.data, LESSER(text.length, limit)),
+                                  haystack->is_final || text.length > limit};
     for (size_t i = 0; i < (needle->has_escapes ? ARRAY_SIZE(stacks) : 1); i++) {
         struct needle_match match = match_under(needle, reader, stacks[i]);
 

@@ -36,4 +36,12 @@ struct needle_match {
     } doubt;
 };
 
-struct needle_match needle_match(const struct needle *needle, struct span text, bool is_final);
+/* A text to try needles on. Most fail at its first character, so that is decoded once for all. */
+struct haystack {
+    struct span text;
+    bool is_final;
+    int first;
+};
+
+struct haystack haystack_of(struct span text, bool is_final);
+struct needle_match needle_match(const struct needle *needle, const struct haystack *haystack);

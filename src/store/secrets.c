@@ -74,7 +74,7 @@ int store_find_secret(struct store *store, const char *tenant, const char *name,
 
 int store_get_any_secret(struct store *store, struct secret_record *record, struct error *error)
 {
-    AUTO_ROWS struct rows rows = STORE_SELECT(store, SELECT_SECRETS "WHERE deleted_at = 0 LIMIT 1");
+    AUTO_ROWS struct rows rows = STORE_SELECT(store, SELECT_SECRETS "LIMIT 1");
 
     return next_secret(&rows, record, error);
 }

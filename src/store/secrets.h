@@ -28,7 +28,7 @@ void secret_record_release(struct secret_record *record);
 /* Inserts or updates. */
 int store_put_secret(struct store *store, const struct secret_record *record, struct error *error);
 
-/* These three return 1 if found, 0 if not. Only the first finds a deleted secret. */
+/* These three return 1 if found, 0 if not. Only by its name is a deleted one not found. */
 int store_get_secret(struct store *store, const char *tenant, const char *id,
                      struct secret_record *record, struct error *error);
 int store_find_secret(struct store *store, const char *tenant, const char *name,

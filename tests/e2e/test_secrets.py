@@ -124,7 +124,7 @@ def test_secrets_are_paged_and_belong_to_one_tenant(server, tenant):
 def test_a_bad_secret_is_refused_without_quoting_it(tenant, field, value, status):
     body = {"name": "demo", "value": VALUE, "hosts": [HOST], field: value}
     reply = tenant.post("/v1/secrets", json=body)
-    assert expect(reply, status)["details"]["field"] == field
+    assert expect(reply, status)["details"] == [{"key": "field", "value": field}]
     assert VALUE not in reply.text
     assert tenant.pages("/v1/secrets") == []
 
