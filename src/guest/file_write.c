@@ -70,12 +70,19 @@ static int find_target(struct upload *upload)
     return -1;
 }
 
+/* An owner that gives a mode overrides the old one, as when a git repository is copied again. */
+static bool may_overwrite(const struct upload *upload)
+{
+    return (upload->request->file.mode != FILE_MODE_DEFAULT && upload->old.st_uid == geteuid()) ||
+           faccessat(AT_FDCWD, upload->path, W_OK, AT_EACCESS) == 0;
+}
+
 /* Finds out about missing permissions before the upload, not after it. */
 static int open_spool(struct upload *upload)
 {
     const int flags = O_TMPFILE | O_RDWR | O_CLOEXEC;
 
-    if (upload->exists && faccessat(AT_FDCWD, upload->path, W_OK, AT_EACCESS) < 0)
+    if (upload->exists && !may_overwrite(upload))
         return -1;
     upload->spool = open(upload->directory, flags, FILE_MODE);
     upload->spool_is_beside = upload->spool >= 0;

@@ -47,6 +47,18 @@ def test_a_tree_survives_the_round_trip(cli, sandbox, tmp_path):
     assert describe(tmp_path / "back") == describe(tree)
 
 
+def test_a_second_copy_replaces_read_only_files(cli, sandbox, tmp_path):
+    for version in ["first", "second"]:
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "object").write_text(version)
+        (tmp_path / version / "object").chmod(0o444)
+        cli.output("cp", f"{tmp_path}/{version}/.", f"{sandbox.id}:cp-again")
+    assert sandbox.sh("cd cp-again; stat -c %a object; cat object") == "444\nsecond"
+
+    without_mode = sandbox.api.put(f"{sandbox.path}/files?path=cp-again/object", content=b"third")
+    assert without_mode.status_code == 403
+
+
 def test_more_files_than_fit_one_request_all_arrive(cli, sandbox, tmp_path):
     for i in range(260):
         (tmp_path / f"{i:03}").write_text(f"{i} ")
