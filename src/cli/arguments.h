@@ -55,7 +55,7 @@ struct arguments {
     json_t *env;
     json_t *allowed;        /* each --allow, as it was typed */
     json_t *network_policy; /* from those and --policy, or NULL */
-    json_t *secrets; /* variables and the names of their secrets */
+    json_t *secrets;        /* variables and the names of their secrets */
     json_t *hosts;
     json_t *resources;
 };

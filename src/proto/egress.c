@@ -30,8 +30,8 @@ void egress_encode(const struct egress_message *message, struct buffer *to)
 
 static bool is_audit_event(const struct egress_message *message)
 {
-    const char *texts[] = {message->audit.protocol, message->audit.host,   message->audit.method,
-                           message->audit.path,     message->audit.rule,   message->audit.secret,
+    const char *texts[] = {message->audit.protocol, message->audit.host, message->audit.method,
+                           message->audit.path,     message->audit.rule, message->audit.secret,
                            message->audit.reason};
 
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {

@@ -34,8 +34,8 @@ enum egress_type {
     EGRESS_COUNTERS = 4,   /* gateway only; at most every second, and only after a change */
 
     /*
-     * From the server, with a descriptor whose file holds JSON. Until the first, nothing is allowed.
-     * One that cannot be used leaves nothing allowed. Unknown members are ignored.
+     * From the server, with a descriptor whose file holds JSON. Until the first, nothing is
+     * allowed. One that cannot be used leaves nothing allowed. Unknown members are ignored.
      *
      *   dialer   {"policy": POLICY, "allow_private": [CIDR...]}
      *   gateway  {"policy": POLICY,
@@ -93,8 +93,8 @@ struct egress_message {
             const char *host;     /* a name or an address */
             uint32_t port;
             const char *method;
-            const char *path; /* without its query */
-            const char *rule; /* as in "allow[2]", "default" or a credential rule's id */
+            const char *path;   /* without its query */
+            const char *rule;   /* as in "allow[2]", "default" or a credential rule's id */
             const char *secret; /* its name */
             const char *reason;
             uint32_t count;
