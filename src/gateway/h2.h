@@ -20,7 +20,7 @@
  * A window is what a peer can make us hold for a stream, since it opens again only as the data
  * leaves. It starts small, and grows for a stream that moves while the shared allowance lasts.
  */
-#define H2_WINDOW_MIN KIB(128)
+#define H2_WINDOW_MIN KIB(64)
 #define H2_WINDOW_MAX MIB(4)
 #define H2_WINDOW_GROWTH_IN_ALL_MAX MIB(32)
 
@@ -83,7 +83,6 @@ struct h2_stream {
     struct h2_half halves[H2_PEERS];
     bool is_held; /* the request has neither left nor been answered */
     bool is_grpc;
-    bool is_local; /* the gateway answers it */
     bool is_reset; /* towards the guest */
     unsigned interim_heads;
 

@@ -1,6 +1,7 @@
 #include "gateway/h2.h"
 
 #define FILTER_STEP KIB(32)
+#define KEPT_CAPACITY_MAX KIB(256)
 
 static size_t window_growth_in_all;
 
@@ -31,7 +32,11 @@ static void reopen_window(struct h2_stream *stream, enum h2_peer from, size_t si
 
 static void consume(struct h2_stream *stream, enum h2_peer from, size_t size)
 {
-    buffer_consume(&stream->halves[from].data, size);
+    struct buffer *data = &stream->halves[from].data;
+
+    buffer_consume(data, size);
+    if (data->length == 0 && data->capacity > KEPT_CAPACITY_MAX)
+        buffer_release(data);
     reopen_window(stream, from, size);
 }
 

@@ -164,7 +164,7 @@ static void reply_locally(struct h2_stream *stream)
     response_release(&stream->response);
     field_list_release(&half->fields);
     stream->is_held = false;
-    stream->is_local = half->has_head = half->has_ended = true;
+    half->has_head = half->has_ended = true;
     request_add_reply_fields(&stream->request, &fields);
     if (stream->is_grpc) {
         reply_in_grpc(stream, &fields);
@@ -360,19 +360,19 @@ static void send_request(struct h2_stream *stream)
     }
 }
 
-/* A body that was cut is for its provider to report, after the part that did arrive. */
+/*
+ * Only for one that had no response. After a head, the provider reports a body that was cut. If the
+ * response was whole, the rest of the request is drained: curl loses a response that a reset
+ * follows.
+ */
 static void follow_closed_upstream(struct h2_stream *stream)
 {
-    const struct h2_half *half = &stream->halves[H2_UPSTREAM];
+    uint32_t code = stream->halves[H2_UPSTREAM].close_code;
 
-    if (!half->has_head && stream->relay->upstream_is_lost &&
-        half->close_code != NGHTTP2_REFUSED_STREAM)
+    if (stream->relay->upstream_is_lost && code != NGHTTP2_REFUSED_STREAM)
         fail(stream, "closed the connection, or does not speak HTTP/2");
-    else if (!half->has_head)
-        h2_stream_reset_guest(stream, half->close_code);
-    else if (nghttp2_session_get_stream_local_close(h2_session(stream, H2_GUEST),
-                                                    stream->halves[H2_GUEST].id) == 1)
-        h2_stream_reset_guest(stream, NGHTTP2_NO_ERROR); /* it may stop sending */
+    else
+        h2_stream_reset_guest(stream, code);
 }
 
 static void follow_closed_guest(struct h2_stream *stream)
@@ -398,6 +398,6 @@ void h2_stream_advance(struct h2_stream *stream)
         follow_closed_guest(stream);
     else if (stream->is_held)
         send_request(stream);
-    else if (upstream->id != 0 && !upstream->is_open && !stream->is_local && !stream->is_reset)
+    else if (upstream->id != 0 && !upstream->is_open && !upstream->has_head && !stream->is_reset)
         follow_closed_upstream(stream);
 }

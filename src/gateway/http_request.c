@@ -95,13 +95,17 @@ static void refuse_as_the_flow_does(struct request *request)
 
 static void refuse_by_policy(struct request *request)
 {
+    const struct verdict *verdict = &request->verdict;
     const char *host = request->flow->host;
+    /* No allow rule would help against a deny rule. */
+    AUTO_FREE char *advice = text_after(verdict->rule, "deny")
+                                 ? xprintf("remove egress.%s from", verdict->rule)
+                                 : xprintf("use `airlock run --allow %s`, or change", host);
 
-    deny(request, 403, request->verdict.rule, request->verdict.reason,
-         xprintf("Airlock blocked this %s request to %s: %s.\n"
-                 "To allow it, use `airlock run --allow %s`, or change the sandbox's network "
-                 "policy.\n",
-                 request->method, host, request->verdict.reason, host));
+    deny(request, 403, verdict->rule, verdict->reason,
+         xprintf("Airlock blocked this %s request to %s: %s.\nTo allow it, %s the sandbox's "
+                 "network policy.\n",
+                 request->method, host, verdict->reason, advice));
 }
 
 static bool refuse_other_host(struct request *request, struct span authority)

@@ -61,7 +61,7 @@ TEST(refused_requests_never_leave_even_behind_an_allowed_one)
         {"GET @other.example.com/" PLAIN "\r\n", " 400 "},
         {"GET /a#/../private" PLAIN "\r\n", " 400 "},
         {"CONNECT " PLAIN_HOST ":443" PLAIN "\r\n", " 403 "},
-        {"GET /a/../private" PLAIN "\r\n", "airlock run --allow " PLAIN_HOST},
+        {"GET /a/../private" PLAIN "\r\n", "remove egress.deny[0] from"},
         {"DELETE /" PLAIN "\r\n", " 403 "},
         {"POST /" PLAIN "X-HTTP-Method-Override: DELETE\r\n\r\n", " 403 "},
         {"POST /" PLAIN "X_Method_Override: trace\r\n\r\n", " 403 "},
@@ -78,6 +78,13 @@ TEST(refused_requests_never_leave_even_behind_an_allowed_one)
         assert_local_reply(cases[i].value);
         assert_holds(buffer_text(&rig.audit), "allow GET / allow[0]\ndeny");
     }
+}
+
+TEST(a_denial_says_how_to_allow_the_host)
+{
+    start("example.org", "GET / HTTP/1.1\r\nHost: example.org\r\n\r\n");
+    assert_local_reply("`airlock run --allow example.org`");
+    assert_audit("deny GET / default\n");
 }
 
 TEST(pipelined_requests_go_one_at_a_time)
@@ -345,6 +352,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_is_written_anew_without_what_could_reroute_it),
         cmocka_unit_test(refused_requests_never_leave_even_behind_an_allowed_one),
+        cmocka_unit_test(a_denial_says_how_to_allow_the_host),
         cmocka_unit_test(pipelined_requests_go_one_at_a_time),
         cmocka_unit_test(plain_http_dials_only_for_an_allowed_request_and_carries_no_secret),
         cmocka_unit_test(chunks_and_trailers_stream_both_ways),

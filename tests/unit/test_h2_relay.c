@@ -166,7 +166,7 @@ static void settle(void)
         has_moved = exchange(&guest);
         if (rig.flow.upstream)
             has_moved |= exchange(&upstream);
-        has_moved |= rig.guest.output.length > 0;
+        has_moved |= rig.guest.output.length + rig.upstream.output.length > 0;
     }
 }
 
@@ -318,7 +318,7 @@ TEST(a_stalled_stream_holds_back_its_sender_and_no_other)
             send_end(from, id, NULL);
         }
         assert_int_equal(received(*to, 3)->length, size);
-        assert_in_range(size - body_of(from, 1)->unsent.length, 1, 2 * H2_WINDOW_MIN);
+        assert_in_range(size - body_of(from, 1)->unsent.length, 1, 3 * H2_WINDOW_MIN);
         body_of(to, 1)->is_stalled = false;
         nghttp2_session_consume_stream(to->session, 1, received(*to, 1)->length);
         settle();
@@ -339,7 +339,10 @@ TEST(resets_pass_both_ways)
     assert_log(guest, OK "<reset 5 INTERNAL_ERROR>");
     answer(ask(POST, true), ":status 413\n", false);
     send_reset(&upstream, 7, NGHTTP2_NO_ERROR);
-    assert_log(guest, ":status 413\n<end 7><reset 7 NO_ERROR>");
+    assert_log(guest, ":status 413\n<end 7>");
+    append_repeated(&body_of(&guest, 7)->unsent, 'a', MIB(1));
+    send_end(&guest, 7, NULL);
+    assert_int_equal(body_of(&guest, 7)->unsent.length, 0);
 }
 
 TEST(goaway_lets_started_streams_finish)
@@ -366,7 +369,7 @@ TEST(a_lost_upstream_takes_only_what_it_had_not_sent)
     start(PLAIN_HOST, true);
     body_of(&guest, 1)->is_stalled = true;
     answer(ask(GET("/"), false), OK, true);
-    append_repeated(&body_of(&upstream, 1)->unsent, 'a', KIB(100));
+    append_repeated(&body_of(&upstream, 1)->unsent, 'a', KIB(80));
     send_end(&upstream, 1, NULL);
     answer(ask(GET("/"), false), OK, true);
     ask(GET("/"), false);
@@ -377,7 +380,7 @@ TEST(a_lost_upstream_takes_only_what_it_had_not_sent)
     nghttp2_session_consume_stream(guest.session, 1, received(guest, 1)->length);
     settle();
     assert_log(guest, "<end 1>");
-    assert_int_equal(received(guest, 1)->length, KIB(100));
+    assert_int_equal(received(guest, 1)->length, KIB(80));
     assert_int_equal(rig.state, RIG_CLOSED);
 
     start(PLAIN_HOST, true);
