@@ -16,7 +16,6 @@ from harness import BUILD_DIR, host, wait_until
 from harness.server import start_time
 
 PROBE = BUILD_DIR / "tests/e2e/probe/jail-probe"
-CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 JAIL_FILES = re.compile(
     r"/|/lib64|/run|/dev(/kvm|/net|/net/tun)?|/(vmm|keeper)(/[^/]+)?"
     r"|/vm(/(kernel|initramfs|image|disk|memory|state))?"
@@ -111,7 +110,7 @@ def test_keepers_and_real_vmms_are_confined(server, sandbox):
     keeper = server.jails()[sandbox.id]
     for pid in (keeper, host.vmm_of(keeper)):
         status = host.status(pid)
-        assert {int(status[name], 16) for name in CAPABILITY_SETS} == {0}
+        assert {int(status[name], 16) for name in host.CAPABILITY_SETS} == {0}
         assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
         assert host.namespaces(pid).isdisjoint(host.namespaces(os.getpid()))
 
@@ -137,17 +136,6 @@ def test_no_other_user_can_reach_a_sandboxs_files(server, sandbox):
         assert (server.data_dir / name).stat().st_mode & 0o077 == 0, name
 
 
-def holders_of(namespaces):
-    """The processes that are in one of these namespaces or have it open."""
-    links = [*Path("/proc").glob("[0-9]*/ns/*"), *Path("/proc").glob("[0-9]*/fd/*")]
-    found = []
-    for link in links:
-        with suppress(OSError):
-            if os.readlink(link) in namespaces:
-                found.append(link)
-    return found
-
-
 def test_deleting_leaves_no_process_namespace_or_file(make_server):
     server = make_server()
     (launcher,) = host.children(server.pid)
@@ -164,12 +152,12 @@ def test_deleting_leaves_no_process_namespace_or_file(make_server):
     # Open, so that their numbers cannot pass to a new namespace while we look.
     held = [os.open(f"/proc/{vmm}/ns/{kind}", os.O_RDONLY) for kind in host.NAMESPACES]
     namespaces = host.namespaces(vmm)
-    assert len(holders_of(namespaces)) > len(held)
+    assert len(host.holders_of(namespaces)) > len(held)
 
     sandbox.delete()
     assert (start_time(keeper), start_time(vmm)) == (None, None)
     assert leftovers() == before
-    assert {link.parts[2] for link in holders_of(namespaces)} == {str(os.getpid())}
+    assert {link.parts[2] for link in host.holders_of(namespaces)} == {str(os.getpid())}
     assert sandbox.id not in Path("/proc/self/mountinfo").read_text()
     for fd in held:
         os.close(fd)

@@ -10,16 +10,18 @@ from .wait import deadline
 
 
 class Cli:
-    def __init__(self, env):
+    def __init__(self, env, prefix=()):
         self.env = env
+        self.program = [*prefix, AIRLOCK]
 
     def having(self, **variables):
         """The same, with more variables; None removes one."""
-        return Cli({k: v for k, v in {**self.env, **variables}.items() if v is not None})
+        env = {k: v for k, v in {**self.env, **variables}.items() if v is not None}
+        return Cli(env, self.program[:-1])
 
     def __call__(self, *words, input=b"", **options):
         done = subprocess.run(
-            [AIRLOCK, *words],
+            [*self.program, *words],
             env=self.env,
             input=input,
             capture_output=True,
@@ -44,7 +46,7 @@ class Cli:
     @contextmanager
     def start(self, *words, **options):
         options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, **options}
-        with subprocess.Popen([AIRLOCK, *words], env=self.env, **options) as process:
+        with subprocess.Popen([*self.program, *words], env=self.env, **options) as process:
             try:
                 yield process
             finally:

@@ -1,11 +1,14 @@
 """What the host can see of a jail."""
 
 import os
+import signal
 import socket
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .wait import deadline
 
+CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "uts")
 
 
@@ -25,6 +28,26 @@ def vmm_of(keeper):
 
 def namespaces(pid):
     return {os.readlink(f"/proc/{pid}/ns/{kind}") for kind in NAMESPACES}
+
+
+def holders_of(namespaces):
+    """The processes that are in one of these namespaces or have it open."""
+    links = [*Path("/proc").glob("[0-9]*/ns/*"), *Path("/proc").glob("[0-9]*/fd/*")]
+    found = []
+    for link in links:
+        with suppress(OSError):
+            if os.readlink(link) in namespaces:
+                found.append(link)
+    return found
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def ask_keeper(server, sandbox_id, request):

@@ -52,6 +52,13 @@ class Sandbox:
     def get(self):
         return expect(self.api.get(self.path))
 
+    def set_policy(self, policy):
+        """None takes the network away."""
+        change = (
+            {"mode": "set", "policy": policy} if policy else {"mode": "inherit_template_default"}
+        )
+        self.api.operate("PATCH", self.path, json={"network_policy": change})
+
     def delete(self):
         return self.api.operate("DELETE", self.path)
 

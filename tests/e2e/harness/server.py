@@ -15,6 +15,7 @@ from .settings import AIRLOCK, DELEGATED_CGROUP, RUNTIME
 from .wait import deadline, wait_until
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+ROLES = ("jail", "gateway", "dialer")
 REUSABLE_DIRECTORIES = ("authority", "bases", "pinned")
 
 
@@ -37,10 +38,12 @@ def in_own_cgroup(command):
 class Server:
     """`flags` are added to the command line; `pool` is the size of base's pool, None the default.
 
-    `client` holds options for httpx, such as `verify`. `close` leaves nothing behind.
+    `client` holds options for httpx, such as `verify`, and `prefix` a command that executes the
+    server's. `close` leaves nothing behind.
     """
 
-    def __init__(self, *flags, pool=None, env=None, client=None):
+    def __init__(self, *flags, pool=None, env=None, client=None, prefix=()):
+        self.prefix = prefix
         self.flags = [*flags, *([] if pool is None else ["--pool", f"base={pool}"])]
         self.env = env or {}
         # Not below pytest's own directory, which a server that has given up root cannot enter.
@@ -64,7 +67,7 @@ class Server:
     @property
     def command(self):
         fixed = ["--listen", "127.0.0.1:0", "--data-dir", self.data_dir, "--runtime", RUNTIME]
-        return [AIRLOCK, "serve", *fixed, *self.flags]
+        return [*self.prefix, AIRLOCK, "serve", *fixed, *self.flags]
 
     @property
     def pid(self):
@@ -149,10 +152,10 @@ class Server:
     def create(self, **fields):
         return Sandbox.create(self.api, **fields)
 
-    def jails(self):
+    def jails(self, role="jail"):
         """The first process of each live jail, pooled ones included, by its name in vms/."""
         found = {}
-        for record in self.data_dir.glob("vms/*/jail"):
+        for record in self.data_dir.glob(f"vms/*/{role}"):
             with suppress(FileNotFoundError, ValueError):  # being written or removed
                 pid, _version, _id, started, *_ = record.read_text().split()
                 if start_time(pid) == started:
@@ -161,7 +164,7 @@ class Server:
 
     def check_logs(self):
         """Fails if the server or a program that it started has written a sanitizer's report."""
-        for path in [self.log_path, *self.data_dir.glob("vms/*/log")]:
+        for path in [self.log_path, *self.data_dir.glob("vms/*/*log")]:
             with suppress(FileNotFoundError):
                 text = path.read_text(errors="replace")
                 assert not SANITIZER_REPORT.search(text), f"{path}:\n{text}"
@@ -171,10 +174,13 @@ class Server:
             Sandbox(self.api, listed["id"]).delete_if_there()
 
     def _kill_jails(self):
-        for pid in self.jails().values():
+        def living():
+            return [pid for role in ROLES for pid in self.jails(role).values()]
+
+        for pid in living():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not self.jails(), "the end of the jails")
+        wait_until(lambda: not living(), "the end of the jails")
 
     def close(self):
         """Ends everything, whatever state a test has left it in."""
