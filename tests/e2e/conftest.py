@@ -1,5 +1,6 @@
 """Fixtures of the end-to-end tests. docs/development.md says which to choose."""
 
+import os
 import shutil
 import signal
 from contextlib import ExitStack, closing
@@ -98,6 +99,18 @@ def make_server(request):
 def make_module_server(request):
     """Like `make_server`, for a fixture that a whole module shares."""
     yield from private_servers(request)
+
+
+@pytest.fixture
+def embedded(cli, server, make_server):
+    """The program with no server to talk to, and a `Server` on its embedded one's directory."""
+    unstarted = make_server(start=False, seeded=False)
+    data_dir = unstarted.home
+    os.chown(data_dir, server.data_dir.stat().st_uid, server.data_dir.stat().st_gid)
+    unstarted.data_dir = data_dir / "embedded"
+    unstarted.seed_from(server)
+    alone = cli.having(AIRLOCK_URL=None, AIRLOCK_API_KEY=None, AIRLOCK_DATA_DIR=data_dir)
+    return alone, unstarted
 
 
 @pytest.fixture(autouse=True)

@@ -307,13 +307,9 @@ def processes_with(variable):
     return found
 
 
-def test_an_embedded_run_leaves_nothing_running(cli, server, make_server):
-    unstarted = make_server(start=False, seeded=False)
+def test_an_embedded_run_leaves_nothing_running(embedded):
+    alone, unstarted = embedded
     data_dir = unstarted.home
-    os.chown(data_dir, server.data_dir.stat().st_uid, server.data_dir.stat().st_gid)
-    unstarted.data_dir = data_dir / "embedded"
-    unstarted.seed_from(server)
-    alone = cli.having(AIRLOCK_URL=None, AIRLOCK_API_KEY=None, AIRLOCK_DATA_DIR=data_dir)
     script = "uname -r; cat; exit 6"
     with alone.start("run", "-i", "sh", "-c", script, stdin=subprocess.PIPE) as process:
         assert process.stdout.readline().decode().strip() not in ("", os.uname().release)

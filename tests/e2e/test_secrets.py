@@ -281,14 +281,8 @@ def test_the_prompt_does_not_echo_and_restores_the_terminal(tenant, tenant_cli, 
     assert len(tenant.pages("/v1/secrets")) == (status == 0)
 
 
-def test_secrets_and_audit_work_without_a_server(cli, server, make_server):
-    unstarted = make_server(start=False, seeded=False)
-    data_dir = unstarted.home
-    os.chown(data_dir, server.data_dir.stat().st_uid, server.data_dir.stat().st_gid)
-    unstarted.data_dir = data_dir / "embedded"
-    unstarted.seed_from(server)
-    alone = cli.having(AIRLOCK_URL=None, AIRLOCK_API_KEY=None, AIRLOCK_DATA_DIR=data_dir)
-
+def test_secrets_and_audit_work_without_a_server(embedded, make_server):
+    alone, unstarted = embedded
     alone.output("secret", "set", "demo", "--host", HOST, input=VALUE.encode())
     (secret,) = json.loads(alone.output("secret", "ls", "--json"))
     assert alone.output("run", "--secret", "A=demo", "printenv", "A") == secret["placeholder"]
@@ -297,6 +291,6 @@ def test_secrets_and_audit_work_without_a_server(cli, server, make_server):
     assert actions == ["secret.create", "sandbox.create", "sandbox.delete"]
 
     served = make_server(start=False, seeded=False)
-    served.data_dir = data_dir
+    served.data_dir = unstarted.home
     assert "only for runs without a server" in served.start(ready=False).log
     assert served.api.pages("/v1/secrets") == []

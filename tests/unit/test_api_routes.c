@@ -35,7 +35,7 @@ static void check_operation(json_t *operation, const struct route *route)
     /* Only an operation that does without a key overrides the document's security. */
     if (needs_key == (json_object_get(operation, "security") != NULL))
         fail_msg("the document has other security for %s %s", route->method, route->path);
-    if (route->body != BODY_UNREAD && needs_body != (route->body == BODY_JSON))
+    if (route->body != BODY_UNREAD && needs_body == (route->body == BODY_JSON_OPTIONAL))
         fail_msg("the document has another body for %s %s", route->method, route->path);
 }
 

@@ -136,7 +136,7 @@ TEST(a_gateway_gets_only_what_its_sandbox_names)
 {
     AUTO_SECRET struct secret_record granted = create("a", "granted", "value-1");
     AUTO_SECRET struct secret_record ruled = create("a", "ruled", "value-2");
-    AUTO_SECRET struct secret_record unused = create("a", "unused", "value-3");
+    UNUSED AUTO_SECRET struct secret_record unused = create("a", "unused", "value-3");
     AUTO_JSON json_t *variables = json_pack("{ss ss}", "ONE", "granted", "TWO", "granted");
     AUTO_JSON json_t *policy = policy_binding(HOST, ruled.id);
     AUTO_JSON json_t *env = json_object();
@@ -148,6 +148,7 @@ TEST(a_gateway_gets_only_what_its_sandbox_names)
     assert_member(secrets, 0, "value", "\"value-2\"");
     assert_member(secrets, 0, "placeholder", "null");
     assert_member(secrets, 1, "value", "\"value-1\"");
+    assert_string_equal(json_string_value(json_object_get(grants, "ONE")), granted.id);
     assert_true(json_equal(json_object_get(json_array_get(secrets, 1), "placeholder"),
                            json_object_get(env, "TWO")));
     assert_true(json_is_array(strangers) && json_array_size(strangers) == 0);
