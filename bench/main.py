@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import egress
 import idle
 import starts
 from report import HEADING, Figure
@@ -38,6 +39,12 @@ def measure(home: Path, runtime: str, rounds: int) -> list[Figure]:
     with serve(home, runtime, "--pool", "base=0", "--memory-overcommit", "16") as server:
         figures += starts.measure(server, "pool miss", 0, rounds, target=1.5)
         figures += idle.measure(server)
+
+    if os.geteuid() == 0:
+        print("Measuring the gateway", file=sys.stderr)
+        figures += egress.measure(home, runtime, rounds)
+    else:
+        print("Skipping the gateway: only root can give a sandbox a plain route", file=sys.stderr)
     return figures
 
 

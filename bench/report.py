@@ -13,6 +13,8 @@ class Figure:
     floor: "Figure | None" = None
     # At most this: the ratio to the floor if there is one, or else the median.
     target: float | None = None
+    # More is better, so the target is the least.
+    is_rate: bool = False
 
     @property
     def median(self) -> float:
@@ -30,7 +32,8 @@ class Figure:
     def meets_target(self) -> bool | None:
         if self.target is None:
             return None
-        return (self.median if self.ratio is None else self.ratio) <= self.target
+        value = self.median if self.ratio is None else self.ratio
+        return value >= self.target if self.is_rate else value <= self.target
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -50,7 +53,8 @@ class Figure:
         if self.ratio is not None:
             row += f"{self.ratio:.2f} of the floor  "
         if self.target is not None:
-            row += f"(at most {self.target:g}: {'met' if self.meets_target else 'MISSED'})"
+            bound = "at least" if self.is_rate else "at most"
+            row += f"({bound} {self.target:g}: {'met' if self.meets_target else 'MISSED'})"
         return row.rstrip()
 
 

@@ -1,11 +1,12 @@
 """A server on a scratch data directory, and a client that adds as little as Python can."""
 
+import base64
 import http.client
 import json
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,11 @@ TIMEOUT_SECONDS = 300
 
 
 class Server:
-    def __init__(self, home: Path, runtime: str, *flags: str) -> None:
+    def __init__(self, home: Path, runtime: str, *flags: str, prefix: Sequence[str]) -> None:
         self.data = home / "data"
         self.log = home / "server.log"
         self.claimed = 0
-        command = [str(BUILD / "airlock"), "serve", "--listen", "127.0.0.1:0"]
+        command = [*prefix, str(BUILD / "airlock"), "serve", "--listen", "127.0.0.1:0"]
         command += ["--data-dir", str(self.data), "--runtime", runtime, *flags]
 
         started = time.perf_counter()
@@ -70,9 +71,9 @@ class Server:
             raise SystemExit(f"{method} {path} gave {reply}\n{self.log.read_text()}")
         return str(reply["sandbox_id"])
 
-    def create(self) -> str:
+    def create(self, **fields: object) -> str:
         self.claimed += 1
-        return self.operate("POST", "/v1/sandboxes", {"template": "base"})
+        return self.operate("POST", "/v1/sandboxes", {"template": "base", **fields})
 
     def delete(self, sandbox: str) -> None:
         self.operate("DELETE", f"/v1/sandboxes/{sandbox}")
@@ -85,6 +86,16 @@ class Server:
         if not moments:
             raise SystemExit(f"{command} printed nothing")
         return moments[0]
+
+    def output(self, sandbox: str, command: list[str]) -> str:
+        """What the command prints. It must succeed."""
+        path = f"/v1/sandboxes/{sandbox}/commands"
+        response = self.request("POST", path, {"command": command}, "text/event-stream")
+        frames = [json.loads(line[5:]) for line in response if line.startswith(b"data:")]
+        text = b"".join(base64.b64decode(f.get("data_base64", "")) for f in frames).decode()
+        if not any(frame.get("exit_code") == 0 for frame in frames):
+            raise SystemExit(f"{command} failed:\n{text}")
+        return text
 
     def wait_for_full_pool(self, size: int) -> None:
         wanted = self.claimed + size if size else 0
@@ -105,8 +116,8 @@ class Server:
 
 
 @contextmanager
-def serve(home: Path, runtime: str, *flags: str) -> Iterator[Server]:
-    server = Server(home, runtime, *flags)
+def serve(home: Path, runtime: str, *flags: str, prefix: Sequence[str] = ()) -> Iterator[Server]:
+    server = Server(home, runtime, *flags, prefix=prefix)
     try:
         yield server
     finally:
