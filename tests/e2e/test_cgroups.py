@@ -88,7 +88,8 @@ def test_a_jail_cannot_pass_its_limit_on_tasks(cgroup):
 
 @with_limits
 def test_a_jail_cannot_pass_its_limit_on_memory(server, sandbox, make_sandbox):
-    cgroup = cgroup_of(server.jails()[make_sandbox(resources=THREE_VCPUS).id])
+    small = make_sandbox(resources=THREE_VCPUS)
+    cgroup = cgroup_of(server.jails()[small.id])
     hog = run_in(cgroup, "dd", "if=/dev/zero", "of=/dev/null", "bs=1G", "count=1")
     assert (hog.returncode, counter(cgroup / "memory.events", "oom_kill")) == (-9, 1)
     assert sandbox.sh("echo neighbour") == "neighbour"
