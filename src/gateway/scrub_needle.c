@@ -96,11 +96,14 @@ static bool is_token(int character)
     return is_base64(character) || character == '.' || character == '~' || character == '=';
 }
 
-/* base64url, and a space as forms spell it. */
+/*
+ * base64url, a space as forms spell it, and the other case of a letter: servers fold the case of
+ * headers such as Content-Type before they quote them, and the guest chooses the header.
+ */
 static int alias_of(const struct needle *needle, int character)
 {
     if (needle->base64_depth == 0)
-        return character == ' ' ? '+' : character;
+        return character == ' ' ? '+' : isalpha(character) ? character ^ ('a' - 'A') : character;
     return character == '+' ? '-' : character == '/' ? '_' : character;
 }
 

@@ -85,6 +85,15 @@ TEST(escaped_spellings_are_masked_whole)
         assert_all_masked(scrubber, spellings[i]);
 }
 
+TEST(a_value_is_masked_in_any_letter_case)
+{
+    AUTO_SCRUBBER struct scrubber *scrubber = scrubber_of(KEY);
+
+    assert_all_masked(scrubber, "sk-live/9fq+x7_zr2lm0vb8");
+    assert_all_masked(scrubber, "SK-LIVE%2F9FQ%2BX7_ZR2LM0VB8");
+    assert_scrubbed(scrubber, "SK-LIVE/9FQ+X7_ZR2LM0VB9", "SK-LIVE/9FQ+X7_ZR2LM0VB9");
+}
+
 TEST(a_secret_may_itself_look_escaped)
 {
     AUTO_SCRUBBER struct scrubber *scrubber = scrubber_of("a%41 \"b\\/c\\u0041%");
@@ -307,6 +316,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(escaped_spellings_are_masked_whole),
+        cmocka_unit_test(a_value_is_masked_in_any_letter_case),
         cmocka_unit_test(a_secret_may_itself_look_escaped),
         cmocka_unit_test(the_parts_of_a_value_are_masked_alone),
         cmocka_unit_test(base64_gives_away_no_bit_of_the_end),
