@@ -2,6 +2,7 @@
 
 #include <brotli/decode.h>
 #include <limits.h>
+#include <malloc.h>
 #include <strings.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -28,7 +29,11 @@ struct decoder {
     z_stream zlib;
     BrotliDecoderState *brotli;
     ZSTD_DCtx *zstd;
+    size_t zstd_size;
 };
+
+/* By brotli and zstd, where a few bytes can ask for a window of megabytes. zlib's is small. */
+static size_t held_in_all;
 
 /*
  * "deflate" should have a zlib header, but some servers leave it out. A bare stream that began like
@@ -62,11 +67,27 @@ static bool run_zlib(struct decoder *decoder, struct span *input, struct room *r
     return status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR;
 }
 
+static void *brotli_allocate(UNUSED void *context, size_t size)
+{
+    void *memory = held_in_all + size <= DECODE_HELD_MAX ? malloc(size) : NULL;
+
+    held_in_all += malloc_usable_size(memory);
+    return memory;
+}
+
+static void brotli_free(UNUSED void *context, void *memory)
+{
+    held_in_all -= malloc_usable_size(memory);
+    free(memory);
+}
+
 static bool run_brotli(struct decoder *decoder, struct span *input, struct room *room)
 {
     if (!decoder->brotli)
-        CHECK((decoder->brotli = BrotliDecoderCreateInstance(NULL, NULL, NULL)));
+        decoder->brotli = BrotliDecoderCreateInstance(brotli_allocate, brotli_free, NULL);
     else if (decoder->is_complete)
+        return false;
+    if (!decoder->brotli)
         return false;
 
     BrotliDecoderResult result = BrotliDecoderDecompressStream(
@@ -90,7 +111,21 @@ static bool run_zstd(struct decoder *decoder, struct span *input, struct room *r
         *input = span_of(input->data + in.pos, input->length - in.pos);
     *room = (struct room){room->next + out.pos, room->size - out.pos};
     decoder->is_complete = status == 0;
-    return !ZSTD_isError(status);
+
+    held_in_all -= decoder->zstd_size;
+    decoder->zstd_size = ZSTD_sizeof_DCtx(decoder->zstd);
+    held_in_all += decoder->zstd_size;
+    return !ZSTD_isError(status) && held_in_all <= DECODE_HELD_MAX;
+}
+
+static void release_codec(struct decoder *decoder)
+{
+    if (decoder->zlib.state)
+        inflateEnd(&decoder->zlib);
+    BrotliDecoderDestroyInstance(TAKE(decoder->brotli));
+    ZSTD_freeDCtx(TAKE(decoder->zstd));
+    held_in_all -= decoder->zstd_size;
+    decoder->zstd_size = 0;
 }
 
 struct decoder *decoder_new(struct span coding)
@@ -123,10 +158,7 @@ void decoder_free(struct decoder *decoder)
 {
     if (!decoder)
         return;
-    if (decoder->zlib.state)
-        inflateEnd(&decoder->zlib);
-    BrotliDecoderDestroyInstance(decoder->brotli);
-    ZSTD_freeDCtx(decoder->zstd);
+    release_codec(decoder);
     free(decoder);
 }
 
@@ -136,8 +168,10 @@ enum decode_result decoder_step(struct decoder *decoder, struct span *input, str
 
     if (!decoder->has_failed && (input->length > 0 || !decoder->is_complete))
         decoder->has_failed = !decoder->run(decoder, input, &room);
-    if (decoder->has_failed)
+    if (decoder->has_failed) {
+        release_codec(decoder);
         return DECODE_FAILED;
+    }
     buffer_commit(output, DECODE_STEP_MAX - room.size);
     return input->length > 0 || room.size == 0 ? DECODE_HAS_MORE : DECODE_NEEDS_INPUT;
 }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 
 #define DECODE_STEP_MAX KIB(64)
+#define DECODE_HELD_MAX MIB(48) /* in the windows of all decoders together */
 
 struct decoder;
 

@@ -130,6 +130,30 @@ TEST(zstd_may_not_ask_for_a_large_window)
     assert_string_equal(buffer_text(&output), "x");
 }
 
+TEST(unfinished_bodies_share_a_limit_on_their_windows)
+{
+    /* Each asks for a window of 8 MiB, and stops after the first byte of its first block. */
+    static const uint8_t zstd[] = {0x28, 0xb5, 0x2f, 0xfd, 0x00, 13 << 3, 0x10, 0x00, 0x00, 'x'};
+    static const uint8_t brotli[] = {0x4d, 0xff, 0xff, 0xff, 'x'};
+    const struct span starts[] = {span_of(zstd, sizeof(zstd)), span_of(brotli, sizeof(brotli))};
+    struct decoder *decoders[DECODE_HELD_MAX / MIB(8) + 1];
+
+    for (size_t round = 0; round < 2 * ARRAY_SIZE(starts); round++) {
+        AUTO_BUFFER struct buffer output = {0};
+        size_t admitted = 0;
+
+        for (size_t i = 0; i < ARRAY_SIZE(decoders); i++) {
+            struct span input = starts[round % 2];
+
+            decoders[i] = decoder_new(span_of_text(round % 2 ? "br" : "zstd"));
+            admitted += decoder_step(decoders[i], &input, &output) != DECODE_FAILED;
+        }
+        assert_int_equal(admitted, DECODE_HELD_MAX / MIB(8) - 1);
+        for (size_t i = 0; i < ARRAY_SIZE(decoders); i++)
+            decoder_free(decoders[i]);
+    }
+}
+
 TEST(other_codings_are_not_guessed_at)
 {
     assert_null(decoder_new(LITERAL("")));
@@ -144,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_small_body_that_yields_much_comes_in_steps),
         cmocka_unit_test(only_gzip_and_zstd_go_on_after_their_end),
         cmocka_unit_test(zstd_may_not_ask_for_a_large_window),
+        cmocka_unit_test(unfinished_bodies_share_a_limit_on_their_windows),
         cmocka_unit_test(other_codings_are_not_guessed_at),
     };
 
