@@ -40,26 +40,31 @@ print(sent - started, time.monotonic() - sent)
 
 @pytest.fixture(scope="module")
 def limited_server(make_module_server):
-    flags = f"--disk-rate {DISK_MIB} --disk-iops {DISK_REQUESTS} --network-rate {NETWORK_MIB}"
+    flags = f"--disk-rate {DISK_MIB} --network-rate {NETWORK_MIB}"
     return make_module_server(*flags.split())
 
 
 @pytest.fixture(scope="module")
 def limited(limited_server):
     with limited_server.create() as sandbox:
-        sandbox.sh("dd --version")
         yield sandbox
 
 
-@pytest.mark.parametrize(
-    "transfer",
-    [f"bs=1M count={SECONDS * DISK_MIB}", f"bs=4k count={SECONDS * DISK_REQUESTS}"],
-    ids=["bytes", "requests"],
-)
-def test_the_disk_is_limited(limited, transfer):
+def seconds_to_read(sandbox, blocks):
+    sandbox.sh("dd --version")
     started = time.monotonic()
-    limited.sh(f"dd if=/dev/vdb of=/dev/null iflag=direct {transfer}", user="root")
-    assert time.monotonic() - started > LEAST
+    sandbox.sh(f"dd if=/dev/vdb of=/dev/null iflag=direct {blocks}", user="root")
+    return time.monotonic() - started
+
+
+def test_the_disks_bytes_are_limited(limited):
+    assert seconds_to_read(limited, f"bs=1M count={SECONDS * DISK_MIB}") > LEAST
+
+
+def test_the_disks_requests_are_limited(make_server):
+    # A server of its own, since this limit would slow large reads too.
+    with make_server("--disk-iops", str(DISK_REQUESTS)).create() as sandbox:
+        assert seconds_to_read(sandbox, f"bs=4k count={SECONDS * DISK_REQUESTS}") > LEAST
 
 
 @pytest.mark.skipif(RUNTIME != "firecracker", reason="only Firecracker limits the network's rate")
