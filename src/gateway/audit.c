@@ -5,7 +5,8 @@
 #include "gateway/control.h"
 
 static struct {
-    struct buffer messages; /* each after its size */
+    struct buffer messages; /* each after its decision and its size */
+    size_t held[AUDIT_DECISION_END];
     uint32_t dropped;
     uint64_t sent;
 } queue;
@@ -17,6 +18,8 @@ static void enqueue(struct egress_message *message)
     message->type = EGRESS_AUDIT;
     message->audit.time_ms = clock_wall_ms();
     egress_encode(message, &bytes);
+    queue.held[message->audit.decision] += bytes.length;
+    buffer_append_u8(&queue.messages, (uint8_t)message->audit.decision);
     buffer_append_u32(&queue.messages, (uint32_t)bytes.length);
     buffer_append_span(&queue.messages, buffer_span(&bytes));
 }
@@ -42,10 +45,9 @@ static const char *tidy(char to[AUDIT_TEXT_MAX + 1], const char *text)
 
 void audit_record(const struct audit_event *event)
 {
-    size_t limit = event->decision == AUDIT_DENY ? AUDIT_QUEUE_MAX / 2 : AUDIT_QUEUE_MAX;
     char texts[7][AUDIT_TEXT_MAX + 1];
 
-    if (queue.messages.length >= limit) {
+    if (queue.held[event->decision] >= AUDIT_QUEUE_MAX) {
         queue.dropped += queue.dropped < UINT32_MAX;
         return;
     }
@@ -73,8 +75,10 @@ bool audit_peek(struct span *message)
         report_drops();
 
     struct span rest = buffer_span(&queue.messages);
+    uint8_t decision;
     uint32_t size;
-    return span_take_u32(&rest, &size) && span_take(&rest, size, message);
+    return span_take_u8(&rest, &decision) && span_take_u32(&rest, &size) &&
+           span_take(&rest, size, message);
 }
 
 void audit_pop(void)
@@ -82,7 +86,8 @@ void audit_pop(void)
     struct span message;
 
     CHECK(audit_peek(&message));
-    buffer_consume(&queue.messages, sizeof(uint32_t) + message.length);
+    queue.held[buffer_span(&queue.messages).data[0]] -= message.length;
+    buffer_consume(&queue.messages, sizeof(uint8_t) + sizeof(uint32_t) + message.length);
     if (queue.messages.length == 0)
         buffer_release(&queue.messages);
     /* A flood that never lets the queue empty is still reported, once in every burst. */

@@ -21,8 +21,8 @@ void audit_record(const struct audit_event *event);
 
 /* The rest is for the control connection. */
 
-/* Denials may fill only half of the queue, so that a flood of them hides nothing that got out. */
-#define AUDIT_QUEUE_MAX MIB(1)
+/* For each decision, so that a flood of one kind pushes out no other. */
+#define AUDIT_QUEUE_MAX KIB(512)
 
 /* The oldest event as an encoded message, or else a report of those lost. False if neither. */
 MUST_CHECK bool audit_peek(struct span *message);

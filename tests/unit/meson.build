@@ -24,6 +24,7 @@ unit_tests = {
   'channel': [proto],
   'credentials': [gateway_secrets],
   'decode': [gateway_secrets, dependency('libbrotlienc')],
+  'gateway_audit': [proto, declare_dependency(sources: '../../src/gateway/audit.c')],
   'gateway_filter': [filter, jansson, declare_dependency(sources: '../../src/gateway/filter.c')],
   'gateway_parsers': [gateway_parsers, openssl],
   'guest_parse': [guest_logic],
