@@ -21,7 +21,7 @@
  * leaves. It starts small, and grows for a stream that moves while the shared allowance lasts.
  */
 #define H2_WINDOW_MIN KIB(64)
-#define H2_WINDOW_MAX MIB(4)
+#define H2_WINDOW_MAX MIB(2)
 #define H2_WINDOW_GROWTH_IN_ALL_MAX MIB(32)
 
 enum h2_peer {

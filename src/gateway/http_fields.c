@@ -60,12 +60,12 @@ const char *field_list_find(const struct field_list *list, const char *name)
     return NULL;
 }
 
-void field_list_remove(struct field_list *list, const char *name)
+void field_list_remove(struct field_list *list, const char *const *names)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < list->count; i++) {
-        if (strcasecmp(list->items[i].name, name) == 0)
+        if (field_is_among(list->items[i].name, names))
             free((char *)list->items[i].name);
         else
             list->items[kept++] = list->items[i];

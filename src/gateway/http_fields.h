@@ -3,9 +3,6 @@
 
 #include "http/head.h"
 
-/* Marks a reply as the gateway's own. An upstream cannot send it. */
-#define GATEWAY_FIELD "X-Airlock-Gateway"
-
 #define NO_LENGTH (-1)
 
 /* It owns its text. A zeroed list is empty. */
@@ -19,9 +16,10 @@ void field_list_add_bytes(struct field_list *list, struct span name, struct span
 void field_list_add(struct field_list *list, const char *name, const char *value);
 /* Adds Content-Length, unless it is NO_LENGTH. */
 void field_list_add_length(struct field_list *list, int64_t length);
-/* These two take a name in any letter case. */
+/* The name may be in any letter case. */
 const char *field_list_find(const struct field_list *list, const char *name);
-void field_list_remove(struct field_list *list, const char *name);
+/* Removes those that are among the names, as field_is_among sees it. */
+void field_list_remove(struct field_list *list, const char *const *names);
 void field_list_release(struct field_list *list);
 #define AUTO_FIELDS __attribute__((cleanup(field_list_release)))
 

@@ -315,15 +315,10 @@ void request_release(struct request *request)
 /* What comes back will be scrubbed, and compression would only have to be undone. */
 static void ask_for_no_compression(struct field_list *fields)
 {
-    static const char *const offers[] = {
-        "Accept-Encoding",
-        "Connect-Accept-Encoding",
-        "Grpc-Accept-Encoding",
-        "Sec-WebSocket-Extensions",
-    };
+    static const char *const offers[] = {"accept-encoding", "connect-accept-encoding",
+                                         "grpc-accept-encoding", "sec-websocket-extensions", NULL};
 
-    for (size_t i = 0; i < ARRAY_SIZE(offers); i++)
-        field_list_remove(fields, offers[i]);
+    field_list_remove(fields, offers);
     field_list_add(fields, "Accept-Encoding", "identity");
 }
 
@@ -394,7 +389,7 @@ void request_fail(struct request *request, const char *problem)
 
 void request_add_reply_fields(const struct request *request, struct field_list *list)
 {
-    field_list_add(list, GATEWAY_FIELD, request->reply.status < 500 ? "denied" : "failed");
+    field_list_add(list, "X-Airlock-Gateway", request->reply.status < 500 ? "denied" : "failed");
     field_list_add(list, "Cache-Control", "no-store");
     if (request->reply.retry_after_seconds > 0) {
         AUTO_FREE char *seconds = xprintf("%u", request->reply.retry_after_seconds);
@@ -405,13 +400,8 @@ void request_add_reply_fields(const struct request *request, struct field_list *
 
 void request_pass_trailers(const struct field_list *trailers, struct field_list *list)
 {
-    AUTO_FIELDS struct field_list passing = {0};
-
     /* Some servers merge trailers into the head, which has been judged without them. */
-    add_passing_fields(&passing, trailers->items, trailers->count);
-    field_list_remove(&passing, "Authorization");
-    for (size_t i = 0; i < passing.count; i++) {
-        if (!field_is_among(passing.items[i].name, method_overrides))
-            field_list_add(list, passing.items[i].name, passing.items[i].value);
-    }
+    add_passing_fields(list, trailers->items, trailers->count);
+    field_list_remove(list, method_overrides);
+    field_list_remove(list, (const char *const[]){"authorization", NULL});
 }

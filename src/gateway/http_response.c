@@ -6,6 +6,20 @@
 #include "gateway/gateway.h"
 #include "gateway/http_grpc.h"
 
+/* Alt-Svc would send the client to QUIC or to another host, and both are refused. */
+static const char *const dropped[] = {"alt-svc", "x-airlock-gateway", NULL};
+
+/* These are untrue of a body once it is decoded. */
+static const char *const of_codings[] = {"connect-content-encoding",
+                                         "content-digest",
+                                         "content-encoding",
+                                         "content-length",
+                                         "content-md5",
+                                         "digest",
+                                         "grpc-encoding",
+                                         "repr-digest",
+                                         NULL};
+
 static const struct scrubber *find_scrubber(const struct response *response)
 {
     return credentials_scrubber(gateway.credentials, response->request->flow->host);
@@ -45,9 +59,7 @@ void response_pass_fields(struct response *response, const struct http_field *fi
                           struct field_list *list)
 {
     field_list_add_end_to_end(list, fields, count);
-    field_list_remove(list, GATEWAY_FIELD);
-    /* It would send the client to QUIC or to another host, and both are refused. */
-    field_list_remove(list, "Alt-Svc");
+    field_list_remove(list, dropped);
     scrub_fields(response, list);
 }
 
@@ -73,23 +85,6 @@ static size_t find_codings(const struct response_head *head, const char *name, s
     return count;
 }
 
-static void remove_fields_of_codings(struct field_list *list)
-{
-    static const char *const names[] = {
-        "Connect-Content-Encoding",
-        "Content-Digest",
-        "Content-Encoding",
-        "Content-Length",
-        "Content-MD5",
-        "Digest",
-        "Grpc-Encoding",
-        "Repr-Digest",
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        field_list_remove(list, names[i]);
-}
-
 static bool start_decoding(struct response *response, const struct response_head *head,
                            struct field_list *list)
 {
@@ -100,7 +95,7 @@ static bool start_decoding(struct response *response, const struct response_head
                              find_codings(head, "Connect-Content-Encoding", &of_messages);
 
     if (body_codings + message_codings > 0)
-        remove_fields_of_codings(list);
+        field_list_remove(list, of_codings);
     if (!http_response_has_body(response->request->method, head->status))
         return true;
     if (grpc_has_messages(field_list_find(list, "Content-Type")))
