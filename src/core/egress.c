@@ -13,6 +13,7 @@
 #include "core/egress_parts.h"
 
 #define CONFIGURE_TIMEOUT_MS 30000
+#define FINISH_TIMEOUT_MS 10000
 /* Each configuration brings a new intermediate, so a server may be away for this long. */
 #define RENEWAL_INTERVAL_MS (AUTHORITY_INTERMEDIATE_LIFETIME_MS / 2)
 /* The delay doubles while a pair keeps ending young. */
@@ -24,6 +25,7 @@ enum egress_state {
     EGRESS_OFF,        /* neither runs; the timer may be waiting to start them */
     EGRESS_CONNECTING, /* a configuration is on its way; the timer is its deadline */
     EGRESS_ON,         /* the timer renews it */
+    EGRESS_FINISHING,  /* the gateway is sending its last events; the timer is its deadline */
     EGRESS_STOPPING,
 };
 
@@ -169,6 +171,10 @@ static void on_loss(void *owner, struct egress_link *link)
     struct egress *egress = owner;
     struct error cause;
 
+    if (egress->state == EGRESS_FINISHING) {
+        stop(egress, NULL);
+        return;
+    }
     egress_part_explain_end(egress->sandbox, part_of(egress, link), &cause);
     stop(egress, &cause);
 }
@@ -228,14 +234,28 @@ static int launch(struct egress *egress, struct error *error)
     return result < 0 ? -1 : connect_links(egress, error);
 }
 
+/* Killed at once, a gateway would take its queued audit events with it. */
+static void finish(struct egress *egress)
+{
+    if (egress->state == EGRESS_OFF) {
+        stop(egress, NULL);
+        return;
+    }
+    egress->state = EGRESS_FINISHING;
+    egress_link_close(TAKE(egress->links[PART_DIALER]));
+    egress_link_finish(egress->links[PART_GATEWAY]);
+    uv_timer_start(&egress->timer, on_timer, FINISH_TIMEOUT_MS, 0);
+}
+
 /* Acts on the sandbox's record as it is now. Nothing is under way. */
 static void advance(struct egress *egress)
 {
+    const struct sandbox_record *record = &egress->sandbox->record;
     struct error error;
 
     egress->is_stale = false;
-    if (!egress->sandbox->record.network_policy)
-        stop(egress, NULL);
+    if (!record->network_policy || record->state == SANDBOX_DELETING)
+        finish(egress);
     else if ((egress->state == EGRESS_OFF && launch(egress, &error) < 0) ||
              configure(egress, &error) < 0)
         stop(egress, &error);
@@ -246,12 +266,13 @@ static void on_timer(uv_timer_t *timer)
     struct egress *egress = timer->data;
     struct error error;
 
-    if (egress->state != EGRESS_CONNECTING) {
-        advance(egress);
-        return;
-    }
     error_set(&error, ERROR_UNAVAILABLE, "the gateway or its dialer did not answer in time");
-    stop(egress, &error);
+    if (egress->state == EGRESS_CONNECTING)
+        stop(egress, &error);
+    else if (egress->state == EGRESS_FINISHING)
+        stop(egress, NULL);
+    else
+        advance(egress);
 }
 
 static struct egress *egress_new(struct sandbox *sandbox)

@@ -18,7 +18,7 @@ struct egress_waiter {
     void (*on_done)(struct egress_waiter *waiter, const struct error *error);
 };
 
-/* Brings the network of a sandbox whose VM runs into line with its record. */
+/* Brings the network of a sandbox whose VM runs into line with its record and its state. */
 void egress_update(struct sandbox *sandbox, struct egress_waiter *waiter);
 /* The same for one that an earlier server left. */
 void egress_adopt(struct sandbox *sandbox);

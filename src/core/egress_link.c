@@ -115,6 +115,14 @@ int egress_link_configure(struct egress_link *link, uint32_t serial, const json_
     return 0;
 }
 
+void egress_link_finish(struct egress_link *link)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    egress_encode(&(struct egress_message){EGRESS_FINISH}, &encoded);
+    unix_send(link->socket, buffer_span(&encoded), NULL, 0);
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     free(handle->data);

@@ -20,6 +20,8 @@ struct egress_link *egress_link_open(uv_loop_t *loop, const char *socket_path,
                                      struct error *error);
 int egress_link_configure(struct egress_link *link, uint32_t serial, const json_t *configuration,
                           struct error *error);
+/* Asks a gateway for its last audit events. on_loss follows them. */
+void egress_link_finish(struct egress_link *link);
 /* Passes on the audit events that have arrived, and nothing else. Allowed anywhere, and for NULL.
  */
 void egress_link_close(struct egress_link *link);

@@ -211,10 +211,18 @@ static void apply_policy(struct sandbox *sandbox)
     await_network(sandbox, on_policy_applied);
 }
 
+static void on_network_gone(struct egress_waiter *waiter, UNUSED const struct error *error)
+{
+    remove_vm(CONTAINER_OF(waiter, struct sandbox, egress_waiter));
+}
+
 static void begin_delete(struct sandbox *sandbox)
 {
     set_state(sandbox, SANDBOX_DELETING);
-    remove_vm(sandbox);
+    if (sandbox->egress)
+        await_network(sandbox, on_network_gone);
+    else
+        remove_vm(sandbox);
 }
 
 /* An update is stored when it is accepted, and queued only to put a policy in force. */

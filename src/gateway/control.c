@@ -30,6 +30,7 @@ static struct {
     uv_timer_t audit_timer;
     uint64_t audit_allowance;
     uint64_t audit_refilled_ms;
+    bool is_finishing;
 } control = {.fd = -1, .audit_allowance = CONTROL_AUDIT_BURST};
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -74,7 +75,9 @@ static bool send_audit(void)
     uint64_t earned = (now - control.audit_refilled_ms) * CONTROL_AUDIT_PER_SECOND / 1000;
     struct span message;
 
-    if (earned > 0) {
+    if (control.is_finishing) {
+        control.audit_allowance = UINT64_MAX;
+    } else if (earned > 0) {
         control.audit_allowance = LESSER(control.audit_allowance + earned, CONTROL_AUDIT_BURST);
         control.audit_refilled_ms = now;
     }
@@ -109,6 +112,9 @@ void control_flush(void)
         hang_up();
         return;
     }
+    if (is_done && control.is_finishing)
+        _exit(0);
+
     int events = (control.reply.length > 0 ? 0 : UV_READABLE) | (is_done ? 0 : UV_WRITABLE);
     if (events != control.events)
         uv_poll_start(control.poll, events, on_ready);
@@ -168,9 +174,11 @@ static void receive(void)
     long size = unix_receive(control.fd, bytes, sizeof(bytes), fds);
 
     /* A later server may send types that we do not know. */
-    if (size > 0 && egress_decode(span_of(bytes, (size_t)size), &message) &&
-        message.type == EGRESS_CONFIGURE)
+    bool is_known = size > 0 && egress_decode(span_of(bytes, (size_t)size), &message);
+    if (is_known && message.type == EGRESS_CONFIGURE)
         configure(message.serial, fds[0]);
+    else if (is_known && message.type == EGRESS_FINISH)
+        control.is_finishing = true;
     else if (size == 0 || (size < 0 && errno != EAGAIN))
         hang_up();
     for (size_t i = 0; i < PASSED_FDS_MAX; i++)

@@ -15,6 +15,7 @@ static const struct wire_layout layouts[] = {
                           FIELD(counters.tcp_denied), FIELD(counters.udp_active),
                           FIELD(counters.bytes_forwarded)}},
     [EGRESS_CONFIGURE] = {true, {FIELD(serial)}},
+    [EGRESS_FINISH] = {.defined = true},
     [EGRESS_RESOLVE] = {true, {FIELD(serial), FIELD(dial.host)}},
     [EGRESS_DIAL] = {true, {FIELD(serial), FIELD(dial.host), FIELD(dial.port), FIELD(dial.is_udp)}},
     [EGRESS_ANSWER] = {true,

@@ -45,6 +45,7 @@ enum egress_type {
      *                          "expires_ms" or 0, "per_minute" or 0}...]}
      */
     EGRESS_CONFIGURE = 16,
+    EGRESS_FINISH = 17, /* gateway only: send the audit events that are queued, and exit */
 
     /* From the gateway to the dialer; each gets an ANSWER with its serial, not always in order. */
     EGRESS_RESOLVE = 32, /* only whether the name has an address that may be dialled */

@@ -257,6 +257,17 @@ def test_a_guest_that_waits_for_a_forbidden_server_is_not_left_waiting(rig):
     assert (event.decision, event.protocol, event.host, event.port) == ("deny", "tcp", ADDRESS, 25)
 
 
+def test_a_gateway_hands_over_its_queued_events_before_it_ends(rig):
+    rig.configure(BY_NAME)
+    flood = 4000
+    resolver = rig.connect(GATEWAY, 53, UDP)
+    for _ in range(flood):
+        resolver.send(query("no.example.org"))
+        resolver.recv(512)
+    rig.finish()
+    assert [event.decision for event in rig.events] == ["deny"] * flood
+
+
 def test_a_flood_while_the_server_is_away_is_counted_and_hides_no_admission(rig):
     rig.configure(BY_NAME)
     rig.control.close()

@@ -27,6 +27,7 @@ IP_RECVORIGDSTADDR = 20
 
 # As in src/proto/egress.h.
 GREETING, CONFIGURED, AUDIT, COUNTERS, CONFIGURE, RESOLVE, DIAL, ANSWER = 1, 2, 3, 4, 16, 32, 33, 34
+FINISH = 17
 DONE, DENIED, BLOCKED_ADDRESS, NO_SUCH_NAME, FAILED = range(5)
 DECISIONS = ("allow", "deny", "inject", "scrub", "dropped")
 Event = namedtuple("Event", "decision protocol host port method path rule secret reason count")
@@ -138,6 +139,12 @@ class Rig(ExitStack):
         egress = {"default_action": default, "allow": allow, "deny": deny}
         policy = {"egress": egress, "tls_interception": interception}
         assert self.configure_with(json.dumps({"policy": policy, "secrets": [], **members})) == ""
+
+    def finish(self):
+        """Asks for the last events, and hears them until the gateway ends."""
+        self.control.send(bytes([FINISH]))
+        while self.control.recv(1, socket.MSG_PEEK):
+            self.hear()
 
     def await_event(self, reason):
         while not (found := [event for event in self.events if reason in event.reason]):
