@@ -9,6 +9,8 @@ import pytest
 from harness import Result, expect, wait_until
 from harness.session import Session
 
+pytestmark = pytest.mark.guest_only
+
 MIB = 2**20
 
 FORK_BOMB = """

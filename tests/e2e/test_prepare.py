@@ -11,6 +11,8 @@ import pytest
 
 from harness import BUILD_DIR, deadline
 
+pytestmark = pytest.mark.guest_only
+
 PREPARE = BUILD_DIR / "airlock-prepare"
 XDG_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("AIRLOCK_CACHE_DIR") or XDG_CACHE / "airlock") / "v1"

@@ -11,6 +11,8 @@ import pytest
 
 from harness import Sandbox
 
+pytestmark = pytest.mark.guest_only
+
 MIB = 1024 * 1024
 CLOCK_TOLERANCE = 1
 
