@@ -19,9 +19,9 @@ NAME = "api.example.com"
 ADDRESS = "203.0.113.10"
 SECRET = "sk-bench-4f9c2e71b8a05d36c7e1"
 MEBIBYTE = os.urandom(1 << 20)
-DOWNLOAD_MIB = 64
+DOWNLOAD_MIB = 16
 REQUESTS = 200
-ROUNDS = 5
+ROUNDS = 10
 
 
 def answer(connection: socket.socket, tls: ssl.SSLContext) -> None:

@@ -64,6 +64,9 @@ static int tune_kernel(struct error *error)
     if (file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", error) < 0 ||
         file_write(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratelimit", "0", error) < 0)
         return -1;
+    /* A guest that has just asked for the gateway in vain would not ask again for seconds. */
+    if (file_write(AT_FDCWD, "/proc/sys/net/ipv4/conf/all/arp_notify", "1", error) < 0)
+        return -1;
     if (file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/all/disable_ipv6", "1", error) < 0 &&
         errno != ENOENT)
         return -1;
@@ -76,8 +79,8 @@ static int configure_links(struct error *error)
     static const char *const commands[][10] = {
         {"nft", RULES},
         {"ip", "link", "set", "lo", "up"},
-        {"ip", "link", "set", JAIL_TAP, "address", GATEWAY_MAC, "up"},
         {"ip", "address", "replace", GATEWAY_ADDRESS, "dev", JAIL_TAP},
+        {"ip", "link", "set", JAIL_TAP, "address", GATEWAY_MAC, "up"},
         {"ip", "route", "replace", GUEST_ADDRESS, "dev", JAIL_TAP, "table", "local"},
         {"ip", "route", "replace", "local", "default", "dev", "lo"},
     };
