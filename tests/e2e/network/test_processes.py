@@ -123,7 +123,6 @@ def test_flows_and_injection_go_on_without_the_server(make_server, world):
     assert '"host": "forbidden"' in sandbox.output(["curl", "-sS", FORBIDDEN])
 
 
-@pytest.mark.kvm_short
 def test_deleting_a_networked_sandbox_leaves_nothing(net_server, world):
     (launcher,) = host.children(net_server.pid)
 

@@ -178,5 +178,6 @@ class Http2:
         while True:
             self.read()
             while self.events:
-                with suppress(h2.exceptions.StreamClosedError):
+                # The peer may have closed the stream or the connection meanwhile.
+                with suppress(h2.exceptions.ProtocolError):
                     self.handle(self.events.pop(0))
