@@ -23,7 +23,7 @@ static void warn_of_unknown_members(const char *path, json_t *document, const js
     }
 }
 
-int network_read_policy(const char *path, json_t **policy, struct error *error)
+static int read_document(const char *path, json_t **document, struct error *error)
 {
     AUTO_BUFFER struct buffer content = {0};
     json_error_t syntax;
@@ -34,10 +34,33 @@ int network_read_policy(const char *path, json_t **policy, struct error *error)
         return FAIL(error, ERROR_INVALID, "%s is not UTF-8: save it in that encoding", path);
 
     const char *text = text_after(buffer_text(&content), BYTE_ORDER_MARK) ?: buffer_text(&content);
-    AUTO_JSON json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
-    if (!document)
+    *document = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
+    if (!*document)
         return FAIL(error, ERROR_INVALID, "%s:%d:%d: not valid JSON: %s", path, syntax.line,
                     syntax.column, syntax.text);
+    return 0;
+}
+
+int network_read_ceiling(const char *path, json_t **ceiling, struct error *error)
+{
+    AUTO_JSON json_t *document = NULL;
+
+    if (read_document(path, &document, error) < 0)
+        return -1;
+
+    AUTO_POLICY struct policy *parsed = policy_parse_ceiling(document, error);
+    if (!parsed)
+        return FAIL_WRAP(error, "%s", path);
+    *ceiling = policy_to_json(parsed);
+    return 0;
+}
+
+int network_read_policy(const char *path, json_t **policy, struct error *error)
+{
+    AUTO_JSON json_t *document = NULL;
+
+    if (read_document(path, &document, error) < 0)
+        return -1;
 
     AUTO_POLICY struct policy *parsed = policy_parse(document, error);
     if (!parsed)

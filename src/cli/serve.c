@@ -13,6 +13,7 @@
 #include "cli/data_directory.h"
 #include "cli/lease.h"
 #include "cli/local.h"
+#include "cli/network.h"
 #include "cli/settings.h"
 #include "core/launcher.h"
 #include "core/secret.h"
@@ -112,6 +113,10 @@ static int acquire(struct server *server, struct error *error)
     if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
         return FAIL_ERRNO(error, "cannot raise the limit on open files");
+    if (settings->ceiling_path &&
+        network_read_ceiling(settings->ceiling_path, &server->core.config.egress_ceiling, error) <
+            0)
+        return FAIL_WRAP(error, "--egress-ceiling");
     if (runtime_choose(settings->runtime, &server->core.platform.choice, error) < 0)
         return -1;
     server->directory = data_directory_open(server->path, settings->core.ephemeral, error);
@@ -225,6 +230,7 @@ int command_serve(int argc, char **argv)
     api_free(server.api);
     http_listener_free(server.listener);
     core_release(&server.core);
+    json_decref(server.core.config.egress_ceiling);
     fd_close(&server.directory);
     free(server.path);
     return server.status;

@@ -140,6 +140,8 @@ static const struct setting {
      "gateways trust these PEM roots too"},
     {"allow-private", "CIDR", read_range, FIELD(core.allow_private),
      "let policies admit these private or local addresses"},
+    {"egress-ceiling", "FILE", read_text, FIELD(ceiling_path),
+     "let no sandbox reach more than this network policy allows"},
     {"memory-overcommit", "X", read_ratio, FIELD(core.memory_overcommit),
      "promise up to X times the host's memory (2)"},
     {"disk-overcommit", "X", read_ratio, FIELD(core.disk_overcommit),

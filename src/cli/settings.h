@@ -15,6 +15,7 @@ struct settings {
     const char *runtime;
     const char *certificate;
     const char *key;
+    const char *ceiling_path;
     bool wants_help;
     struct core_config core;
     struct pool_config pools[POOLS_MAX];

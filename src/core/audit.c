@@ -168,7 +168,7 @@ static json_t *details_of(const struct egress_message *event)
     } members[] = {
         {"protocol", event->audit.protocol, 16}, {"host", event->audit.host, 255},
         {"method", event->audit.method, 32},     {"path", event->audit.path, AUDIT_TEXT_MAX},
-        {"rule", event->audit.rule, 128},        {"secret", event->audit.secret, 64},
+        {"rule", event->audit.rule, 128},        {"secret", event->audit.secret, 128},
         {"reason", event->audit.reason, 256},
     };
     json_t *details = json_object();

@@ -6,6 +6,7 @@
 
 #include <uv.h>
 
+#include "base/json.h"
 #include "base/list.h"
 #include "base/shape.h"
 #include "core/platform.h"
@@ -35,6 +36,7 @@ struct core_config {
     struct rate_limits rates;
     struct texts upstream_roots; /* PEM files */
     struct texts allow_private;  /* ranges */
+    json_t *egress_ceiling;      /* a policy that caps all others, or NULL */
     const struct pool_config *pools;
     size_t pool_count;
     const char *secrets_key_path; /* NULL for SECRETS_KEY_FILE */

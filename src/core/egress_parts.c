@@ -98,14 +98,17 @@ static json_t *gateway_configuration(const struct sandbox *sandbox, struct error
     const struct sandbox_record *record = &sandbox->record;
     AUTO_JSON json_t *secrets = secrets_for_gateway(sandbox->core, record->tenant, record->grants,
                                                     record->network_policy, error);
+    AUTO_JSON json_t *policy =
+        secrets ? secrets_open_policy(sandbox->core, record->tenant, record->network_policy, error)
+                : NULL;
     AUTO_FREE char *certificate = NULL;
     AUTO_FREE char *key = NULL;
 
-    if (!secrets || authority_issue(sandbox->core, record->id, &certificate, &key, error) < 0)
+    if (!policy || authority_issue(sandbox->core, record->id, &certificate, &key, error) < 0)
         return NULL;
 
-    json_t *configuration = json_pack("{sO ss ss sO}", "policy", record->network_policy,
-                                      "certificate", certificate, "key", key, "secrets", secrets);
+    json_t *configuration = json_pack("{sO ss ss sO}", "policy", policy, "certificate", certificate,
+                                      "key", key, "secrets", secrets);
     explicit_bzero(key, strlen(key));
     return configuration;
 }
@@ -113,6 +116,11 @@ static json_t *gateway_configuration(const struct sandbox *sandbox, struct error
 json_t *egress_part_configuration(struct sandbox *sandbox, enum egress_part part,
                                   struct error *error)
 {
-    return part == PART_GATEWAY ? gateway_configuration(sandbox, error)
-                                : dialer_configuration(sandbox);
+    json_t *ceiling = sandbox->core->config.egress_ceiling;
+    json_t *configuration = part == PART_GATEWAY ? gateway_configuration(sandbox, error)
+                                                 : dialer_configuration(sandbox);
+
+    if (configuration && ceiling)
+        CHECK(json_object_set(configuration, "ceiling", ceiling) == 0);
+    return configuration;
 }

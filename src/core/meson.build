@@ -27,6 +27,7 @@ core = declare_dependency(
     'secret.c',
     'secret_grant.c',
     'secret_seal.c',
+    'secret_text.c',
     'session.c',
     'template.c',
     'tenant.c',

@@ -22,7 +22,7 @@ static bool is_name(const char *text)
     size_t length = 0;
 
     while (isalnum((unsigned char)text[length]) ||
-           (length > 0 && text[length] && strchr("._-", text[length])))
+           (text[length] && strchr(length > 0 ? "._-" : "_-", text[length])))
         length++;
     return !text[length] && length > 0 && length < SECRET_NAME_SIZE &&
            !id_is_valid(text, ID_PREFIX);
@@ -33,8 +33,8 @@ static int check_name(const char *name, struct error *error)
     if (is_name(name))
         return 0;
     return FAIL(error, ERROR_INVALID,
-                "a secret's name is 1 to %d letters, digits, '.', '_' or '-', starts with a letter "
-                "or a digit, and is not a UUID",
+                "a secret's name is 1 to %d letters, digits, '.', '_' or '-', does not start "
+                "with '.', and is not a UUID",
                 SECRET_NAME_SIZE - 1);
 }
 
@@ -106,6 +106,8 @@ static int set_value(struct core *core, struct secret_record *record,
 
     if (check_value(request->value, error) < 0)
         return blame(error, "value");
+    if (!record->hosts && request->may_be_unbound)
+        record->hosts = json_array();
     if ((request->hosts || !record->hosts) && set_hosts(record, request->hosts, error) < 0)
         return blame(error, "hosts");
 
@@ -119,6 +121,10 @@ static int set_value(struct core *core, struct secret_record *record,
     record->expires_ms = request->expires_ms;
     if (request->per_minute >= 0)
         record->per_minute = request->per_minute;
+    if (request->metadata) {
+        json_decref(record->metadata);
+        record->metadata = json_incref(request->metadata);
+    }
     if (secret_seal(core, record, values, error) < 0)
         return -1;
     return commit(core, record, request->idempotency, error);

@@ -16,7 +16,7 @@
 #define SECRET_HOSTS_MAX 64
 #define SECRET_FORMER_VALUES_MAX 3
 #define TENANT_SECRETS_MAX 1000
-/* Through variables, and as many again through credential rules. */
+/* Through variables, and as many again through the policy's rules. */
 #define SANDBOX_SECRETS_MAX 32
 
 /* Reads the key that the operator has named, if any, while the process still can. */
@@ -37,6 +37,9 @@ struct secret_request {
     int64_t expires_ms;                    /* of this value; 0 for never */
     int64_t per_minute;                    /* 0 for no limit; a rotation keeps it with -1 */
     const struct idempotency *idempotency; /* or NULL */
+    json_t *metadata;                      /* a rotation keeps it with NULL */
+    /* A new secret may lack hosts. It then goes where a rule names it, and has no placeholder. */
+    bool may_be_unbound;
 };
 
 int secret_create(struct core *core, const char *tenant, const char *name,
@@ -65,7 +68,10 @@ int secrets_digest(struct core *core, const char *value, char digest[SHA256_HEX_
  */
 json_t *secrets_grant(struct core *core, const char *tenant, const json_t *variables, json_t *env,
                       struct error *error);
-/* Each credential rule must name the tenant's secrets, bound to its host. `policy` may be NULL. */
+/*
+ * Each rule must name the tenant's secrets, bound to its host or unbound, and hold only texts that
+ * were sealed for it. `policy` may be NULL.
+ */
 int secrets_check_policy(struct core *core, const char *tenant, const json_t *policy,
                          struct error *error);
 /*
@@ -74,3 +80,13 @@ int secrets_check_policy(struct core *core, const char *tenant, const json_t *po
  */
 json_t *secrets_for_gateway(struct core *core, const char *tenant, const json_t *grants,
                             const json_t *policy, struct error *error);
+
+/* The texts of a policy's header rules. */
+
+/* Encrypts them in place, but for short words beside another part. */
+int secrets_seal_policy(struct core *core, const char *tenant, json_t *policy, struct error *error);
+/* A copy with none of them sealed, for a gateway. */
+json_t *secrets_open_policy(struct core *core, const char *tenant, const json_t *policy,
+                            struct error *error);
+/* The name or the pattern that one of `header_rules` is for. */
+const char *header_rule_host(const json_t *rule);

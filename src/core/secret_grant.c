@@ -13,6 +13,11 @@ static int fail_on_field(struct error *error, const char *field)
     return -1;
 }
 
+static bool is_unbound(const struct secret_record *record)
+{
+    return json_array_size(record->hosts) == 0;
+}
+
 static int grant(struct core *core, const char *tenant, const json_t *variables, json_t *env,
                  json_t *grants, struct error *error)
 {
@@ -29,6 +34,11 @@ static int grant(struct core *core, const char *tenant, const json_t *variables,
         if (secret_get(core, tenant, json_is_string(name) ? json_string_value(name) : "", &record,
                        error) < 0)
             return FAIL_WRAP(error, "the secret for %s", variable);
+        if (is_unbound(&record))
+            return FAIL(error, ERROR_INVALID,
+                        "the secret %s names no hosts, so its placeholder would go nowhere; set it "
+                        "again with hosts",
+                        record.name);
         secret_placeholder(&record, placeholder);
         json_object_set_new(env, variable, json_string(placeholder));
         json_object_set_new(grants, variable, json_string(record.id));
@@ -54,7 +64,31 @@ static const char *member_text(const json_t *object, const char *name)
     return text ? text : "";
 }
 
-/* {"secret id": {"host": "rule id"}}, for all that the credential rules bind. */
+static void note_use(json_t *uses, const char *id, const char *host, json_t *rule)
+{
+    if (!json_object_get(uses, id))
+        json_object_set_new(uses, id, json_object());
+    json_object_set_new(json_object_get(uses, id), host, rule);
+}
+
+static void note_header_rule(json_t *uses, const json_t *rule)
+{
+    const char *host = header_rule_host(rule);
+    const char *header;
+    size_t index;
+    json_t *parts;
+    json_t *part;
+
+    json_object_foreach (json_object_get(rule, "headers"), header, parts) {
+        json_array_foreach (parts, index, part) {
+            if (json_object_get(part, "secret"))
+                note_use(uses, member_text(part, "secret"), host,
+                         json_sprintf("the header %s for %s", header, host));
+        }
+    }
+}
+
+/* {"secret id": {"host or pattern": "the rule, for people"}}, for all that the rules name. */
 static json_t *uses_of(const json_t *policy)
 {
     json_t *uses = json_object();
@@ -67,18 +101,16 @@ static json_t *uses_of(const json_t *policy)
         const char *host = member_text(json_object_get(rule, "destination"), "exact_host");
 
         json_array_foreach (json_object_get(rule, "credential_header_bindings"), binding_index,
-                            binding) {
-            const char *id = member_text(binding, "credential_reference_id");
-
-            if (!json_object_get(uses, id))
-                json_object_set_new(uses, id, json_object());
-            json_object_set_new(json_object_get(uses, id), host,
-                                json_string(member_text(rule, "rule_id")));
-        }
+                            binding)
+            note_use(uses, member_text(binding, "credential_reference_id"), host,
+                     json_sprintf("credential rule %s", member_text(rule, "rule_id")));
     }
+    json_array_foreach (json_object_get(policy, "header_rules"), rule_index, rule)
+        note_header_rule(uses, rule);
     return uses;
 }
 
+/* `host` may be a pattern, which one of the secret's then has to cover. */
 static bool is_bound(const struct secret_record *record, const char *host)
 {
     size_t index;
@@ -103,12 +135,10 @@ static int check_uses(struct core *core, const char *tenant, const char *id, jso
         return -1;
     json_object_foreach (uses, host, rule) {
         if (!found || record.deleted_ms)
-            return FAIL(error, ERROR_INVALID,
-                        "credential rule %s: `credential_reference_id` is not the `id` of a secret",
+            return FAIL(error, ERROR_INVALID, "%s: what it names is not the `id` of a secret",
                         json_string_value(rule));
-        if (!is_bound(&record, host))
-            return FAIL(error, ERROR_INVALID,
-                        "credential rule %s: the secret %s is not bound to %s",
+        if (!is_unbound(&record) && !is_bound(&record, host))
+            return FAIL(error, ERROR_INVALID, "%s: the secret %s is not bound to %s",
                         json_string_value(rule), record.name, host);
     }
     return 0;
@@ -122,7 +152,7 @@ int secrets_check_policy(struct core *core, const char *tenant, const json_t *po
     json_t *uses;
 
     if (json_object_size(all_uses) > SANDBOX_SECRETS_MAX) {
-        error_set(error, ERROR_INVALID, "credential rules can name at most %d secrets",
+        error_set(error, ERROR_INVALID, "a policy's rules can name at most %d secrets",
                   SANDBOX_SECRETS_MAX);
         return fail_on_field(error, "network_policy");
     }
@@ -130,11 +160,31 @@ int secrets_check_policy(struct core *core, const char *tenant, const json_t *po
         if (check_uses(core, tenant, id, uses, error) < 0)
             return fail_on_field(error, "network_policy");
     }
-    return 0;
+    if (!json_object_get(policy, "header_rules"))
+        return 0;
+
+    AUTO_JSON json_t *opened = secrets_open_policy(core, tenant, policy, error);
+    return opened ? 0 : fail_on_field(error, "network_policy");
 }
 
-static int append_for_gateway(struct core *core, const struct secret_record *record,
-                              bool has_placeholder, json_t *secrets, struct error *error)
+/* To a gateway, an unbound secret is bound to the hosts whose rules name it. */
+static json_t *hosts_for_gateway(const struct secret_record *record, json_t *uses)
+{
+    const char *host;
+    json_t *rule;
+
+    if (!is_unbound(record))
+        return json_incref(record->hosts);
+
+    json_t *hosts = json_array();
+    json_object_foreach (uses, host, rule)
+        json_array_append_new(hosts, json_string(host));
+    return hosts;
+}
+
+/* `use` is true if a variable holds its placeholder, and otherwise its entry in uses_of. */
+static int append_for_gateway(struct core *core, const struct secret_record *record, json_t *use,
+                              json_t *secrets, struct error *error)
 {
     char placeholder[PLACEHOLDER_SIZE];
     json_t *values = secret_unseal(core, record, error);
@@ -148,11 +198,11 @@ static int append_for_gateway(struct core *core, const struct secret_record *rec
     }
     secret_placeholder(record, placeholder);
     // clang-format off
-    return json_array_append_new(secrets, json_pack("{ss ss ss? sO so? so sI sI}",
+    return json_array_append_new(secrets, json_pack("{ss ss ss? so so? so sI sI}",
                                  "id", record->id,
                                  "name", record->name,
-                                 "placeholder", has_placeholder ? placeholder : NULL,
-                                 "hosts", record->hosts,
+                                 "placeholder", json_is_true(use) ? placeholder : NULL,
+                                 "hosts", hosts_for_gateway(record, use),
                                  "value", current,
                                  "former_values", values,
                                  "expires_ms", (json_int_t)record->expires_ms,
@@ -163,7 +213,6 @@ static int append_for_gateway(struct core *core, const struct secret_record *rec
 json_t *secrets_for_gateway(struct core *core, const char *tenant, const json_t *grants,
                             const json_t *policy, struct error *error)
 {
-    /* A secret's id leads to true if a variable holds its placeholder. */
     AUTO_JSON json_t *wanted = uses_of(policy);
     AUTO_JSON json_t *secrets = json_array();
     const char *key;
@@ -175,8 +224,7 @@ json_t *secrets_for_gateway(struct core *core, const char *tenant, const json_t 
         AUTO_SECRET struct secret_record record = {0};
         int found = store_get_secret(core->store, tenant, key, &record, error);
 
-        if (found < 0 ||
-            (found && append_for_gateway(core, &record, json_is_true(value), secrets, error) < 0))
+        if (found < 0 || (found && append_for_gateway(core, &record, value, secrets, error) < 0))
             return NULL;
     }
     return TAKE(secrets);

@@ -84,11 +84,10 @@ static int ensure_key(struct core *core, struct error *error)
     return 0;
 }
 
-/* In place. The tag also covers whose secret it is and where it may go. */
-static bool run_cipher(const struct secrets *secrets, const struct secret_record *record,
-                       uint8_t *box, size_t length, bool seals)
+/* In place. The tag also covers `binding`. */
+static bool run_cipher(const struct secrets *secrets, const json_t *binding, uint8_t *box,
+                       size_t length, bool seals)
 {
-    AUTO_JSON json_t *binding = json_pack("[ssO?]", record->tenant, record->id, record->hosts);
     AUTO_FREE char *bound = json_dumps(binding, JSON_COMPACT);
     EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     uint8_t *tag = box + NONCE_BYTES;
@@ -107,39 +106,62 @@ static bool run_cipher(const struct secrets *secrets, const struct secret_record
     return is_done;
 }
 
-int secret_seal(struct core *core, struct secret_record *record, const json_t *values,
+char *seal_json(struct core *core, const json_t *binding, const json_t *content,
                 struct error *error)
 {
-    size_t length = json_dumpb(values, NULL, 0, JSON_COMPACT);
+    size_t length = json_dumpb(content, NULL, 0, JSON_COMPACT);
     size_t size = NONCE_BYTES + TAG_BYTES + length;
     AUTO_WIPE uint8_t *box = xzalloc(size);
     AUTO_BUFFER struct buffer text = {0};
 
     if (ensure_key(core, error) < 0)
-        return -1;
+        return NULL;
     random_fill(box, NONCE_BYTES);
-    json_dumpb(values, (char *)box + NONCE_BYTES + TAG_BYTES, length, JSON_COMPACT);
-    if (!run_cipher(core->secrets, record, box, length, true))
-        return FAIL(error, ERROR_INTERNAL, "cannot encrypt the secret %s", record->name);
+    json_dumpb(content, (char *)box + NONCE_BYTES + TAG_BYTES, length, JSON_COMPACT);
+    if (!run_cipher(core->secrets, binding, box, length, true)) {
+        error_set(error, ERROR_INTERNAL, "cannot encrypt a secret");
+        return NULL;
+    }
     base64_encode(&text, span_of(box, size));
+    return xprintf(FORMAT "%s", buffer_text(&text));
+}
+
+json_t *unseal_json(struct core *core, const json_t *binding, const char *sealed)
+{
+    const char *encoded = text_after(sealed, FORMAT);
+    AUTO_WIPED_BUFFER struct buffer box = {0};
+
+    if (!core->secrets || !encoded || !base64_decode(&box, span_of_text(encoded)) ||
+        box.length <= NONCE_BYTES + TAG_BYTES)
+        return NULL;
+
+    size_t length = box.length - NONCE_BYTES - TAG_BYTES;
+    if (!run_cipher(core->secrets, binding, box.storage, length, false))
+        return NULL;
+    return json_loadb((char *)box.storage + NONCE_BYTES + TAG_BYTES, length, 0, NULL);
+}
+
+/* Whose secret it is, and where it may go. */
+static json_t *binding_of(const struct secret_record *record)
+{
+    return json_pack("[ssO?]", record->tenant, record->id, record->hosts);
+}
+
+int secret_seal(struct core *core, struct secret_record *record, const json_t *values,
+                struct error *error)
+{
+    AUTO_JSON json_t *binding = binding_of(record);
+
     free(record->sealed);
-    record->sealed = xprintf(FORMAT "%s", buffer_text(&text));
-    return 0;
+    record->sealed = seal_json(core, binding, values, error);
+    return record->sealed ? 0 : -1;
 }
 
 json_t *secret_unseal(struct core *core, const struct secret_record *record, struct error *error)
 {
-    const char *encoded = text_after(record->sealed, FORMAT);
-    AUTO_WIPED_BUFFER struct buffer box = {0};
-    json_t *values = NULL;
+    AUTO_JSON json_t *binding = binding_of(record);
+    json_t *values = unseal_json(core, binding, record->sealed);
 
-    if (core->secrets && encoded && base64_decode(&box, span_of_text(encoded)) &&
-        box.length > NONCE_BYTES + TAG_BYTES) {
-        size_t length = box.length - NONCE_BYTES - TAG_BYTES;
-
-        if (run_cipher(core->secrets, record, box.storage, length, false))
-            values = json_loadb((char *)box.storage + NONCE_BYTES + TAG_BYTES, length, 0, NULL);
-    }
     if (!values)
         error_set(error, ERROR_INTERNAL, "cannot decrypt the secret %s of tenant %s", record->name,
                   record->tenant);

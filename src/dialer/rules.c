@@ -54,7 +54,7 @@ static int parse(const json_t *configuration, struct rules *parsed, struct error
     }
     if (json_is_null(policy))
         return 0;
-    parsed->policy = policy_parse(policy, error);
+    parsed->policy = policy_parse_under(policy, json_object_get(configuration, "ceiling"), error);
     return parsed->policy ? 0 : FAIL_WRAP(error, "policy");
 }
 
@@ -142,7 +142,8 @@ struct outcome rules_judge_address(const struct target *target, const struct add
 
     /* An address that was asked for as such has been judged as the target. */
     if (!address_parse(target->host, &literal)) {
-        struct verdict verdict = policy_judge_resolved(rules.policy, address, target->port);
+        struct verdict verdict =
+            policy_judge_resolved(rules.policy, target->host, address, target->port);
 
         if (!verdict.is_allowed)
             return outcome_of_verdict(verdict);

@@ -3,6 +3,7 @@
 
 #include "gateway/credentials.h"
 
+#define CREDENTIALS_MAX 128
 #define RATE_WINDOW_SECONDS 60
 
 /* Uses in each of the last seconds. One more than a minute's, since the first is only partly past.

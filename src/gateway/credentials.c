@@ -2,11 +2,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "gateway/credential.h"
-#include "proto/host.h"
+#include "proto/policy.h"
 
-#define CREDENTIALS_MAX 128
 /* Past this, the responses of every host are scrubbed. */
 #define SCRUBBED_HOSTS_MAX 8192
+/* A shorter text of a header rule is a word such as "Bearer", which responses may well hold. */
+#define SCRUBBED_TEXT_MIN 8
 
 struct credentials *credentials_new(void)
 {
@@ -81,6 +82,12 @@ static bool is_usable(const json_t *secret)
            (json_is_null(value) || scrub_accepts(span_of_string(value)));
 }
 
+static void scrub_host(struct credentials *credentials, const char *pattern)
+{
+    if (json_object_size(credentials->scrubbed_hosts) <= SCRUBBED_HOSTS_MAX)
+        json_object_set_new(credentials->scrubbed_hosts, pattern, json_true());
+}
+
 static void add(struct credentials *credentials, const json_t *secret,
                 const struct credentials *before)
 {
@@ -105,10 +112,25 @@ static void add(struct credentials *credentials, const json_t *secret,
         scrubber_add(credentials->scrubber, credential->name, span_of_string(item));
     if (credential->value)
         scrubber_add(credentials->scrubber, credential->name, span_of_text(credential->value));
-    json_array_foreach (credential->hosts, index, item) {
-        if (json_object_size(credentials->scrubbed_hosts) <= SCRUBBED_HOSTS_MAX)
-            json_object_set_new(credentials->scrubbed_hosts, json_string_value(item), json_true());
-    }
+    json_array_foreach (credential->hosts, index, item)
+        scrub_host(credentials, json_string_value(item));
+}
+
+static void scrub_text(void *context, const char *host_pattern, const char *header_name,
+                       const char *text)
+{
+    struct credentials *credentials = context;
+    struct span value = span_trim(span_of_text(text));
+
+    if (value.length < SCRUBBED_TEXT_MIN || !scrub_accepts(value))
+        return;
+    scrubber_add(credentials->scrubber, header_name, value);
+    scrub_host(credentials, host_pattern);
+}
+
+void credentials_note_policy(struct credentials *credentials, const struct policy *policy)
+{
+    policy_visit_credential_texts(policy, scrub_text, credentials);
 }
 
 static void wipe_string(json_t *string)

@@ -26,6 +26,9 @@ void credentials_free(struct credentials *credentials);
  */
 int credentials_configure(struct credentials *credentials, json_t *secrets, struct error *error);
 
+/* Has the credentials that header rules spell out scrubbed too. Call it before the above. */
+void credentials_note_policy(struct credentials *credentials, const struct policy *policy);
+
 /*
  * What to scrub the responses of `host` with, or NULL if no secret was ever bound to it. Ask for
  * each response. The result lives as long as `credentials`, and follows its configuration.
@@ -37,11 +40,12 @@ const struct scrubber *credentials_scrubber(const struct credentials *credential
 struct credential_request {
     const char *host; /* the name that was dialled: lower case, without a port */
     uint16_t port;
-    bool is_verified_tls; /* otherwise nothing is injected */
+    bool is_verified_tls; /* otherwise no credential is injected */
     const char *method;
     const char *target;              /* the path and query, as they will be sent */
     const struct http_field *fields; /* without HTTP/2's pseudo-fields */
     size_t field_count;
+    bool is_echoed; /* its answer will repeat it, so it gets nothing */
 };
 
 struct injection {
@@ -59,7 +63,7 @@ struct injection {
     struct injection_event {
         enum audit_decision decision;
         const char *secret;
-        const char *rule; /* a credential rule's id, or "placeholder" */
+        const char *rule; /* a rule's id, or "placeholder" */
         const char *reason;
     } * events;
     size_t event_count;
@@ -69,7 +73,7 @@ struct injection {
 };
 
 /*
- * Sets the fields of the policy's credential rules, and replaces placeholders in the others. Always
+ * Sets the fields of the policy's rules, and replaces placeholders in the others. Always
  * fills `injection`; release it once the head is written.
  */
 void credentials_inject(struct credentials *credentials, const struct policy *policy,

@@ -1,4 +1,4 @@
-/* Putting secrets into a request's fields: by credential rule, and in place of placeholders. */
+/* Putting secrets into a request's fields: by rule, and in place of placeholders. */
 #include <strings.h>
 
 #include "base/crypto.h"
@@ -8,14 +8,14 @@
 #include "proto/policy.h"
 
 #define BASIC_SCHEME "Basic "
-#define USES_MAX (POLICY_HEADERS_MAX + INJECTION_REPLACEMENTS_MAX)
+#define USES_MAX (CREDENTIALS_MAX + POLICY_HEADERS_MAX)
 
 struct job {
     struct credentials *credentials;
     const struct credential_request *request;
     int64_t wall_ms;
     struct injection *injection;
-    struct credential *used[USES_MAX]; /* beside the injection's events */
+    struct credential *used[USES_MAX]; /* beside the injection's events; NULL for a rule's text */
     size_t replacements;
 };
 
@@ -36,6 +36,17 @@ static bool refuse(struct job *job, int status, const char *secret, const char *
     injection->events[0] = (struct injection_event){AUDIT_DENY, secret, rule, reason};
     injection->event_count = 1;
     return false;
+}
+
+static void note_use(struct job *job, struct credential *credential, const char *name,
+                     const char *rule)
+{
+    struct injection *injection = job->injection;
+    size_t index = injection->event_count++;
+
+    job->used[index] = credential;
+    injection->events = xrealloc(injection->events, (index + 1) * sizeof(*injection->events));
+    injection->events[index] = (struct injection_event){AUDIT_INJECT, name, rule, ""};
 }
 
 /* Whether the secret may go into this request. Several uses in one request count as one. */
@@ -60,10 +71,7 @@ static bool use(struct job *job, struct credential *credential, const char *rule
     if (injection->retry_after_seconds > 0)
         return refuse(job, 429, name, rule, "the secret's rate limit is used up for this minute");
 
-    size_t index = injection->event_count++;
-    job->used[index] = credential;
-    injection->events = xrealloc(injection->events, (index + 1) * sizeof(*injection->events));
-    injection->events[index] = (struct injection_event){AUDIT_INJECT, name, rule, ""};
+    note_use(job, credential, name, rule);
     return true;
 }
 
@@ -169,28 +177,81 @@ static bool is_set_by(const struct policy_binding *bindings, size_t count, const
     return false;
 }
 
-static void apply_binding(struct job *job, const struct policy_binding *binding)
+/* Its value, or "" if the request is refused. */
+static const char *use_by_id(struct job *job, const char *id, const char *rule)
 {
-    struct credential *credential = credentials_find(job->credentials, binding->secret_id);
-    struct injection *injection = job->injection;
+    struct credential *credential = credentials_find(job->credentials, id);
 
     if (!credential)
-        refuse(job, 403, binding->secret_id, binding->rule_id, "the secret has been deleted");
-    else if (use(job, credential, binding->rule_id))
-        injection->fields[injection->field_count++] = (struct http_field){
-            own(injection, xstrdup(binding->header_name)),
-            own(injection, xstrdup(credential->value)),
-        };
+        refuse(job, 403, id, rule, "the secret has been deleted");
+    return credential && use(job, credential, rule) ? credential->value : "";
+}
+
+/* A part that is still sealed names no secret, and so is refused. */
+static const char *use_part(struct job *job, const json_t *part, const char *rule)
+{
+    const char *text = json_string_value(json_object_get(part, "text"));
+
+    return text ?: use_by_id(job, json_string_value(json_object_get(part, "secret")) ?: "", rule);
+}
+
+static char *join_parts(struct job *job, const struct policy_binding *binding)
+{
+    AUTO_WIPED_BUFFER struct buffer value = {0};
+    bool has_secret = false;
+    size_t length = 0;
+    size_t index;
+    json_t *part;
+
+    json_array_foreach (binding->parts, index, part) {
+        length += strlen(use_part(job, part, binding->rule_id));
+        has_secret |= json_object_get(part, "secret") != NULL;
+    }
+    buffer_reserve(&value, length);
+    json_array_foreach (binding->parts, index, part)
+        buffer_append_span(&value, span_of_text(use_part(job, part, binding->rule_id)));
+    if (binding->needs_tls && !has_secret && !job->injection->refusal_status)
+        note_use(job, NULL, binding->header_name, binding->rule_id);
+
+    struct span trimmed = span_trim(buffer_span(&value));
+    return xstrndup((const char *)trimmed.data, trimmed.length);
+}
+
+static void apply_binding(struct job *job, const struct policy_binding *binding)
+{
+    struct injection *injection = job->injection;
+    char *value = binding->parts ? join_parts(job, binding)
+                                 : xstrdup(use_by_id(job, binding->secret_id, binding->rule_id));
+
+    injection->fields[injection->field_count++] = (struct http_field){
+        own(injection, xstrdup(binding->header_name)),
+        own(injection, value),
+    };
+}
+
+/* Those that the request's transport may carry. */
+static size_t find_bindings(const struct policy *policy, const struct credential_request *request,
+                            struct policy_binding bindings[POLICY_HEADERS_MAX])
+{
+    const struct policy_request judged = {
+        request->host, request->port, span_of_text(request->method), span_of_text(request->target)};
+    size_t count = request->is_echoed ? 0 : policy_find_bindings(policy, &judged, bindings);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (request->is_verified_tls || !bindings[i].needs_tls)
+            bindings[kept++] = bindings[i];
+    }
+    return kept;
 }
 
 void credentials_inject(struct credentials *credentials, const struct policy *policy,
                         const struct credential_request *request, int64_t wall_ms,
                         struct injection *injection)
 {
-    const struct policy_request judged = {
-        request->host, request->port, span_of_text(request->method), span_of_text(request->target)};
     struct policy_binding bindings[POLICY_HEADERS_MAX];
-    size_t count = request->is_verified_tls ? policy_find_bindings(policy, &judged, bindings) : 0;
+    size_t count = find_bindings(policy, request, bindings);
+    bool may_replace = request->is_verified_tls && !request->is_echoed;
     struct job job = {credentials, request, wall_ms, injection};
 
     *injection = (struct injection){
@@ -201,9 +262,8 @@ void credentials_inject(struct credentials *credentials, const struct policy *po
 
         if (is_set_by(bindings, count, field.name))
             continue;
-        char *value = request->is_verified_tls && !is_structural(field.name)
-                          ? replace_in_value(&job, field.value)
-                          : NULL;
+        char *value =
+            may_replace && !is_structural(field.name) ? replace_in_value(&job, field.value) : NULL;
         if (value)
             field.value = own(injection, value);
         injection->fields[injection->field_count++] = field;
@@ -215,9 +275,11 @@ void credentials_inject(struct credentials *credentials, const struct policy *po
         injection->field_count = 0;
         return;
     }
-    for (size_t i = 0; i < injection->event_count; i++)
-        credential_count_use(job.used[i]);
-    injection->has_secret = injection->event_count > 0;
+    for (size_t i = 0; i < injection->event_count; i++) {
+        if (job.used[i])
+            credential_count_use(job.used[i]);
+    }
+    injection->has_secret = injection->event_count + count > 0;
 }
 
 void injection_release(struct injection *injection)

@@ -29,6 +29,6 @@ struct verdict destination_judge(const char *host, const char *dialled, uint16_t
     struct verdict verdict = policy_judge_dial(gateway.policy, host, port, is_udp);
     if (!verdict.is_allowed || text_equal(host, dialled) || !address_parse(dialled, &address))
         return verdict;
-    struct verdict resolved = policy_judge_resolved(gateway.policy, &address, port);
+    struct verdict resolved = policy_judge_resolved(gateway.policy, host, &address, port);
     return resolved.is_allowed ? verdict : resolved;
 }

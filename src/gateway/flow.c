@@ -57,7 +57,9 @@ void flow_forbid(struct flow *flow, const struct verdict *verdict)
 {
     AUTO_FREE char *advice = NULL;
 
-    if (text_after(verdict->rule, "deny"))
+    if (text_equal(verdict->rule, CEILING_RULE))
+        advice = xstrdup(CEILING_ADVICE);
+    else if (text_after(verdict->rule, "deny"))
         advice = xprintf("To allow it, remove egress.%s from the sandbox's network policy.\n",
                          verdict->rule);
     else if (verdict->rule[0])

@@ -9,6 +9,8 @@
 #include "gateway/endpoint.h"
 
 #define FLOW_HOST_SIZE 254
+#define CEILING_ADVICE                                                                             \
+    "No policy allows it unless the operator changes `airlock serve --egress-ceiling`.\n"
 
 enum upstream_state {
     UPSTREAM_UNASKED, /* plain HTTP starts here; see flow_dial */

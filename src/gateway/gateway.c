@@ -36,10 +36,13 @@ static struct policy *read_configuration(json_t *configuration, struct error *er
         return NULL;
     }
 
-    AUTO_POLICY struct policy *policy =
-        policy_parse(json_object_get(configuration, "policy"), error);
-    if (!policy || credentials_configure(gateway.credentials,
-                                         json_object_get(configuration, "secrets"), error) < 0)
+    AUTO_POLICY struct policy *policy = policy_parse_under(
+        json_object_get(configuration, "policy"), json_object_get(configuration, "ceiling"), error);
+    if (!policy)
+        return NULL;
+    credentials_note_policy(gateway.credentials, policy);
+    if (credentials_configure(gateway.credentials, json_object_get(configuration, "secrets"),
+                              error) < 0)
         return NULL;
     leaves_configure(json_string_value(json_object_get(configuration, "certificate")),
                      json_string_value(json_object_get(configuration, "key")));

@@ -1,6 +1,5 @@
 #include "gateway/http_fields.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -79,22 +78,6 @@ void field_list_release(struct field_list *list)
         free((char *)list->items[i].name);
     free(list->items);
     *list = (struct field_list){0};
-}
-
-static bool resembles(const char *name, const char *pattern)
-{
-    for (; *name && *pattern != '*'; name++, pattern++) {
-        if ((isalnum((uint8_t)*name) ? tolower((uint8_t)*name) : '-') != *pattern)
-            return false;
-    }
-    return *pattern == '\0' || *pattern == '*';
-}
-
-bool field_is_among(const char *name, const char *const *names)
-{
-    while (*names && !resembles(name, *names))
-        names++;
-    return *names != NULL;
 }
 
 bool fields_list_item(const struct http_field *fields, size_t count, const char *name,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/head.h"
+#include "proto/field_name.h"
 
 #define NO_LENGTH (-1)
 
@@ -30,11 +31,6 @@ void field_list_release(struct field_list *list);
 void field_list_add_end_to_end(struct field_list *list, const struct http_field *fields,
                                size_t count);
 
-/*
- * Whether a server might take `name` for one of the lower-case `names`, which end with NULL. Some
- * read any punctuation as '-'. A final '*' stands for any rest.
- */
-bool field_is_among(const char *name, const char *const *names);
 /* Whether any of the fields called `name` lists `item`. */
 bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
                       const char *item);

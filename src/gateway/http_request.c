@@ -10,50 +10,6 @@
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 
-/*
- * These make a CDN, a proxy or a framework serve another host or path than the one that was judged.
- * They are for a site's own proxies to set, so no client misses them.
- */
-static const char *const rerouting[] = {
-    "fastly-*",
-    "forwarded",
-    "host",
-    "x-backend-host",
-    "x-envoy-*",
-    "x-forwarded-host",
-    "x-forwarded-path",
-    "x-forwarded-port",
-    "x-forwarded-prefix",
-    "x-forwarded-proto",
-    "x-forwarded-scheme",
-    "x-forwarded-server",
-    "x-forwarded-uri",
-    "x-forwarded-url",
-    "x-host",
-    "x-http-host-override",
-    "x-middleware-*",
-    "x-original-host",
-    "x-original-uri",
-    "x-original-url",
-    "x-override-url",
-    "x-rewrite-url",
-    NULL,
-};
-
-/* Clients do rely on these, and would do harm without them, so they are judged as methods. */
-static const char *const method_overrides[] = {
-    "x-http-method",
-    "x-http-method-override",
-    "x-method-override",
-    NULL,
-};
-
-static bool is_rerouting(const char *name)
-{
-    /* That one only authenticates to Fastly's own API. */
-    return field_is_among(name, rerouting) && strcasecmp(name, "Fastly-Key") != 0;
-}
-
 void request_audit(const struct request *request, struct audit_event event)
 {
     event.method = request->method;
@@ -97,6 +53,13 @@ static void refuse_by_policy(struct request *request)
 {
     const struct verdict *verdict = &request->verdict;
     const char *host = request->flow->host;
+
+    if (text_equal(verdict->rule, CEILING_RULE)) {
+        deny(request, 403, verdict->rule, verdict->reason,
+             xprintf("Airlock blocked this %s request to %s: %s.\n" CEILING_ADVICE, request->method,
+                     host, verdict->reason));
+        return;
+    }
     /* No allow rule would help against a deny rule. */
     AUTO_FREE char *advice = text_after(verdict->rule, "deny")
                                  ? xprintf("remove egress.%s from", verdict->rule)
@@ -200,7 +163,7 @@ static void add_passing_fields(struct field_list *list, const struct http_field 
 
     field_list_add_end_to_end(&end_to_end, fields, count);
     for (size_t i = 0; i < end_to_end.count; i++) {
-        if (!is_rerouting(end_to_end.items[i].name))
+        if (!field_reroutes(end_to_end.items[i].name))
             field_list_add(list, end_to_end.items[i].name, end_to_end.items[i].value);
     }
 }
@@ -249,7 +212,8 @@ static bool shares_credentials(struct policy_request sent, struct policy_request
     for (size_t i = 0; i < given_count; i++) {
         for (size_t j = 0; j < due_count; j++) {
             shared += text_equal(given[i].header_name, due[j].header_name) &&
-                      text_equal(given[i].secret_id, due[j].secret_id);
+                      given[i].parts == due[j].parts &&
+                      (given[i].parts || text_equal(given[i].secret_id, due[j].secret_id));
         }
     }
     return shared == given_count;
@@ -273,7 +237,7 @@ static bool judge(struct request *request)
 
     request->verdict = policy_judge_request(gateway.policy, &sent);
     for (size_t i = 0; i < request->fields.count && request->verdict.is_allowed; i++) {
-        if (!field_is_among(request->fields.items[i].name, method_overrides))
+        if (!field_is_among(request->fields.items[i].name, method_override_fields))
             continue;
         struct verdict verdict = judge_override(request, request->fields.items[i].value);
         if (!verdict.is_allowed)
@@ -328,11 +292,12 @@ static bool inject(struct request *request, struct injection *injection)
     struct credential_request asked = {
         .host = flow->host,
         .port = flow->port,
-        .is_verified_tls = flow->is_tls && !is_echoed(request->method),
+        .is_verified_tls = flow->is_tls,
         .method = request->method,
         .target = request->path,
         .fields = request->fields.items,
         .field_count = request->fields.count,
+        .is_echoed = is_echoed(request->method),
     };
 
     credentials_inject(gateway.credentials, gateway.policy, &asked, clock_wall_ms(), injection);
@@ -402,6 +367,6 @@ void request_pass_trailers(const struct field_list *trailers, struct field_list 
 {
     /* Some servers merge trailers into the head, which has been judged without them. */
     add_passing_fields(list, trailers->items, trailers->count);
-    field_list_remove(list, method_overrides);
+    field_list_remove(list, method_override_fields);
     field_list_remove(list, (const char *const[]){"authorization", NULL});
 }

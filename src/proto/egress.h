@@ -37,8 +37,8 @@ enum egress_type {
      * From the server, with a descriptor whose file holds JSON. Until the first, nothing is
      * allowed. One that cannot be used leaves nothing allowed. Unknown members are ignored.
      *
-     *   dialer   {"policy": POLICY, "allow_private": [CIDR...]}
-     *   gateway  {"policy": POLICY,
+     *   dialer   {"policy": POLICY, "ceiling": POLICY if there is one, "allow_private": [CIDR...]}
+     *   gateway  {"policy": POLICY with no part sealed, "ceiling": POLICY if there is one,
      *             "certificate": PEM, "key": PEM,      the intermediate
      *             "secrets": [{"id", "name", "placeholder" or null, "hosts": [...],
      *                          "value" or null if it is deleted, "former_values": [...],

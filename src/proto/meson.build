@@ -9,8 +9,11 @@ policy = declare_dependency(
   link_with: static_library(
     'proto-policy',
     'address.c',
+    'field_name.c',
     'host.c',
     'policy.c',
+    'policy_element.c',
+    'policy_headers.c',
     'request_path.c',
     'verdict.c',
     dependencies: [base, jansson],

@@ -9,6 +9,7 @@
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 #define NO_RULE SIZE_MAX
+#define NO_MATCHES ((struct matches){NO_RULE, NO_RULE, NO_RULE})
 
 static const char denied_by_rule[] = "a deny rule matches it";
 static const char not_allowed[] = "no allow rule matches it";
@@ -137,7 +138,7 @@ static bool matches_request(const struct selector *selector, const struct destin
 static struct matches find_matches(const struct selectors *list, const struct destination *to,
                                    bool is_deny)
 {
-    struct matches found = {NO_RULE, NO_RULE, NO_RULE};
+    struct matches found = NO_MATCHES;
 
     for (size_t i = list->count; i-- > 0;) {
         const struct selector *selector = &list->items[i];
@@ -160,7 +161,9 @@ static struct standing find_standing(const struct policy *policy, const char *ho
         return standing;
     }
     standing.allow = find_matches(&policy->allow, &standing.to, false);
-    standing.deny = find_matches(&policy->deny, &standing.to, true);
+    standing.deny = NO_MATCHES;
+    if (!policy->allow_wins || (policy->allows_by_default && standing.allow.whole == NO_RULE))
+        standing.deny = find_matches(&policy->deny, &standing.to, true);
     if (standing.deny.whole != NO_RULE)
         standing.verdict = denied_by(standing.deny.whole, denied_by_rule);
     else if (standing.allow.whole != NO_RULE)
@@ -208,12 +211,7 @@ static struct verdict judge_other(const struct policy *policy, const struct stan
                       : "by name, other protocols than HTTP need a rule that lists the port");
 }
 
-struct verdict policy_judge_name(const struct policy *policy, const char *name)
-{
-    return find_standing(policy, name, ANY_PORT).verdict;
-}
-
-struct verdict policy_judge_dial(const struct policy *policy, const char *host, uint16_t port,
+static struct verdict judge_dial(const struct policy *policy, const char *host, uint16_t port,
                                  bool is_udp)
 {
     if (port == ANY_PORT)
@@ -223,13 +221,20 @@ struct verdict policy_judge_dial(const struct policy *policy, const char *host, 
     return is_udp ? judge_other(policy, &standing) : standing.verdict;
 }
 
-struct verdict policy_judge_resolved(const struct policy *policy, const struct address *address,
-                                     uint16_t port)
+static struct verdict judge_resolved(const struct policy *policy, const char *name,
+                                     const struct address *address, uint16_t port)
 {
     struct destination to = {.kind = HOST_ADDRESS, .address = *address, .port = port};
 
     if (!policy)
         return by_default(false);
+    if (policy->allow_wins) {
+        struct destination named = destination_of(name, port);
+
+        if (find_matches(&policy->allow, &named, false).whole != NO_RULE ||
+            find_matches(&policy->allow, &to, false).whole != NO_RULE)
+            return by_default(true);
+    }
 
     /* Requests are judged by their name, so a narrow rule could not be applied to them later. */
     struct matches deny = find_matches(&policy->deny, &to, true);
@@ -238,7 +243,7 @@ struct verdict policy_judge_resolved(const struct policy *policy, const struct a
                             : denied_by(first, "a deny rule matches its address");
 }
 
-bool policy_intercepts(const struct policy *policy, const char *host, uint16_t port)
+static bool intercepts(const struct policy *policy, const char *host, uint16_t port)
 {
     struct destination to = destination_of(host, port);
 
@@ -246,7 +251,7 @@ bool policy_intercepts(const struct policy *policy, const char *host, uint16_t p
                        find_matches(&policy->exemptions, &to, false).whole == NO_RULE);
 }
 
-struct verdict policy_judge_flow(const struct policy *policy, const char *host, uint16_t port,
+static struct verdict judge_flow(const struct policy *policy, const char *host, uint16_t port,
                                  enum flow_protocol protocol)
 {
     if (port == ANY_PORT)
@@ -257,7 +262,7 @@ struct verdict policy_judge_flow(const struct policy *policy, const char *host, 
         return judge_other(policy, &standing);
 
     bool is_needed = depends_on_request(policy, &standing);
-    bool is_possible = protocol == FLOW_HTTP || policy_intercepts(policy, host, port);
+    bool is_possible = protocol == FLOW_HTTP || intercepts(policy, host, port);
     if (is_needed && !is_possible)
         return refuse_unseen(&standing, "a rule with methods or a path needs TLS interception");
     standing.verdict.must_inspect = is_possible && (is_needed || standing.to.kind == HOST_NAME);
@@ -274,7 +279,7 @@ static size_t find_for_request(const struct selectors *list, const struct destin
     return NO_RULE;
 }
 
-struct verdict policy_judge_request(const struct policy *policy,
+static struct verdict judge_request(const struct policy *policy,
                                     const struct policy_request *request)
 {
     static const char ambiguous[] = "servers could read its path in more than one way";
@@ -301,19 +306,91 @@ struct verdict policy_judge_request(const struct policy *policy,
                   path.is_ambiguous ? ambiguous : "no allow rule matches its method and path");
 }
 
-static bool is_bound(const struct policy_binding *bindings, size_t count, const char *header_name)
+/* Each question goes to the policy and to its ceiling. */
+
+static const struct policy *ceiling_of(const struct policy *policy)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (text_equal(bindings[i].header_name, header_name))
-            return true;
+    return policy ? policy->ceiling : NULL;
+}
+
+/* Where both refuse, the ceiling is named, since no change of the policy would help. */
+static struct verdict cap(struct verdict own, struct verdict ceiling)
+{
+    if (!ceiling.is_allowed)
+        return (struct verdict){.rule = CEILING_RULE,
+                                .reason = "it is beyond the ceiling that the operator has set"};
+    if (!own.is_allowed)
+        return own;
+    own.must_inspect |= ceiling.must_inspect;
+    /* "default" would say that any other name had passed too. */
+    if (text_equal(own.rule, "default") && !text_equal(ceiling.rule, "default"))
+        text_copy(own.rule, sizeof(own.rule), CEILING_RULE);
+    return own;
+}
+
+#define JUDGE_BOTH(judge, policy, ...)                                                             \
+    (ceiling_of(policy) ? cap(judge(policy, __VA_ARGS__), judge(ceiling_of(policy), __VA_ARGS__))  \
+                        : judge(policy, __VA_ARGS__))
+
+static struct verdict judge_name(const struct policy *policy, const char *name)
+{
+    return find_standing(policy, name, ANY_PORT).verdict;
+}
+
+struct verdict policy_judge_name(const struct policy *policy, const char *name)
+{
+    return JUDGE_BOTH(judge_name, policy, name);
+}
+
+struct verdict policy_judge_dial(const struct policy *policy, const char *host, uint16_t port,
+                                 bool is_udp)
+{
+    return JUDGE_BOTH(judge_dial, policy, host, port, is_udp);
+}
+
+struct verdict policy_judge_resolved(const struct policy *policy, const char *name,
+                                     const struct address *address, uint16_t port)
+{
+    return JUDGE_BOTH(judge_resolved, policy, name, address, port);
+}
+
+struct verdict policy_judge_flow(const struct policy *policy, const char *host, uint16_t port,
+                                 enum flow_protocol protocol)
+{
+    return JUDGE_BOTH(judge_flow, policy, host, port, protocol);
+}
+
+struct verdict policy_judge_request(const struct policy *policy,
+                                    const struct policy_request *request)
+{
+    return JUDGE_BOTH(judge_request, policy, request);
+}
+
+bool policy_intercepts(const struct policy *policy, const char *host, uint16_t port)
+{
+    return intercepts(policy, host, port) ||
+           (ceiling_of(policy) && intercepts(ceiling_of(policy), host, port));
+}
+
+/* Adds those for headers that have none yet. Returns how many there are then. */
+static size_t add_bindings(struct policy_binding *bindings, size_t count,
+                           const struct policy_binding *offered, size_t offered_count)
+{
+    for (size_t i = 0; i < offered_count; i++) {
+        size_t at = 0;
+
+        while (at < count && strcasecmp(bindings[at].header_name, offered[i].header_name) != 0)
+            at++;
+        if (at == count)
+            bindings[count++] = offered[i];
     }
-    return false;
+    return count;
 }
 
 size_t policy_find_bindings(const struct policy *policy, const struct policy_request *request,
                             struct policy_binding bindings[POLICY_HEADERS_MAX])
 {
-    if (!policy || policy->credential_rule_count == 0)
+    if (!policy || policy->credential_rule_count + policy->header_rule_count == 0)
         return 0;
 
     struct destination to = destination_of(request->host, request->port);
@@ -322,13 +399,15 @@ size_t policy_find_bindings(const struct policy *policy, const struct policy_req
     for (size_t i = 0; i < policy->credential_rule_count; i++) {
         const struct credential_rule *rule = &policy->credential_rules[i];
 
-        if (rule->port != to.port ||
-            !matches_request(&rule->destination, &to, request->method, &path, false))
-            continue;
-        for (size_t j = 0; j < rule->binding_count; j++) {
-            if (!is_bound(bindings, count, rule->bindings[j].header_name))
-                bindings[count++] = rule->bindings[j];
-        }
+        if (rule->port == to.port &&
+            matches_request(&rule->destination, &to, request->method, &path, false))
+            count = add_bindings(bindings, count, rule->bindings, rule->binding_count);
+    }
+    for (size_t i = 0; i < policy->header_rule_count; i++) {
+        const struct header_rule *rule = &policy->header_rules[i];
+
+        if (matches_host(&rule->destination, &to, false))
+            count = add_bindings(bindings, count, rule->bindings, rule->binding_count);
     }
     return count;
 }

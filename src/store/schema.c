@@ -108,6 +108,7 @@ const char *const schema_migrations[] = {
     "  tenant TEXT NOT NULL,"
     "  name TEXT NOT NULL,"
     "  hosts TEXT NOT NULL,"
+    "  metadata TEXT,"
     "  sealed TEXT NOT NULL,"
     "  version BIGINT NOT NULL,"
     "  per_minute BIGINT NOT NULL,"

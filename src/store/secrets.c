@@ -7,28 +7,29 @@
 
 #define COLUMNS                                                                                    \
     "id, tenant, name, hosts, sealed, version, per_minute, expires_at, created_at, updated_at, "   \
-    "deleted_at"
+    "deleted_at, metadata"
 #define SELECT_SECRETS "SELECT " COLUMNS " FROM secrets "
 
 void secret_record_release(struct secret_record *record)
 {
     json_decref(record->hosts);
+    json_decref(record->metadata);
     free(record->sealed);
     *record = (struct secret_record){0};
 }
 
 int store_put_secret(struct store *store, const struct secret_record *record, struct error *error)
 {
-    return STORE_RUN(store, error,
-                     "INSERT INTO secrets (" COLUMNS ") "
-                     "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (id) "
-                     "DO UPDATE SET hosts = $4, sealed = $5, version = $6, per_minute = $7, "
-                     "expires_at = $8, updated_at = $10, deleted_at = $11",
-                     SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->name),
-                     SQL_JSON(record->hosts), SQL_TEXT(record->sealed), SQL_INT(record->version),
-                     SQL_INT(record->per_minute), SQL_INT(record->expires_ms),
-                     SQL_INT(record->created_ms), SQL_INT(record->updated_ms),
-                     SQL_INT(record->deleted_ms));
+    return STORE_RUN(
+        store, error,
+        "INSERT INTO secrets (" COLUMNS ") "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+        "ON CONFLICT (id) DO UPDATE SET hosts = $4, sealed = $5, version = $6, per_minute = $7, "
+        "expires_at = $8, updated_at = $10, deleted_at = $11, metadata = $12",
+        SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->name),
+        SQL_JSON(record->hosts), SQL_TEXT(record->sealed), SQL_INT(record->version),
+        SQL_INT(record->per_minute), SQL_INT(record->expires_ms), SQL_INT(record->created_ms),
+        SQL_INT(record->updated_ms), SQL_INT(record->deleted_ms), SQL_JSON(record->metadata));
 }
 
 static int next_secret(struct rows *rows, struct secret_record *record, struct error *error)
@@ -46,6 +47,7 @@ static int next_secret(struct rows *rows, struct secret_record *record, struct e
         .created_ms = rows_int(rows, 8),
         .updated_ms = rows_int(rows, 9),
         .deleted_ms = rows_int(rows, 10),
+        .metadata = rows_json(rows, 11),
     };
     text_copy(record->id, sizeof(record->id), rows_text(rows, 0));
     text_copy(record->tenant, sizeof(record->tenant), rows_text(rows, 1));

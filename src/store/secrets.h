@@ -4,14 +4,15 @@
 #include "base/json.h"
 #include "store/operations.h"
 
-#define SECRET_NAME_SIZE 65
+#define SECRET_NAME_SIZE 129
 
-/* Owns `hosts` and `sealed`. Times are 0 for never. */
+/* Owns its JSON and `sealed`. Times are 0 for never. */
 struct secret_record {
     char id[ID_SIZE];
     char tenant[TENANT_NAME_SIZE];
     char name[SECRET_NAME_SIZE];
-    json_t *hosts;
+    json_t *hosts;    /* empty if it is unbound */
+    json_t *metadata; /* or NULL */
     char *sealed;
     int64_t version;    /* 1, and one more after each rotation */
     int64_t per_minute; /* 0 for no limit */

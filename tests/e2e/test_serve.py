@@ -29,6 +29,19 @@ def test_bad_options_are_named(flags, complaint):
     assert complaint in refusal([AIRLOCK, "serve", *flags], status=2)
 
 
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ('{"egress": ', "not valid JSON"),
+        ('{"egress": {"default_action": "allow"}, "deny": []}', '"deny" is not one of its members'),
+    ],
+)
+def test_no_server_starts_under_a_ceiling_with_a_mistake(make_server, tmp_path, content, complaint):
+    (tmp_path / "ceiling.json").write_text(content)
+    server = make_server("--egress-ceiling", tmp_path / "ceiling.json", start=False)
+    assert complaint in refusal(server.command)
+
+
 def test_a_pool_needs_a_template_that_exists(make_server):
     server = make_server("--pool", "missing=1", start=False)
     assert "there is no template 'missing'" in refusal(server.command)

@@ -25,6 +25,23 @@ static void check_verdicts(const struct policy *policy, const struct policy_requ
     CHECK(policy_find_bindings(policy, request, bindings) <= POLICY_HEADERS_MAX);
 }
 
+/* No document gets past a ceiling that allows only GET to one host, nor hides a flow from it. */
+static void check_ceiling(const json_t *document, const struct policy_request *request)
+{
+    AUTO_JSON json_t *ceiling =
+        json_pack("{s{ss s[{ss s[s]}]}}", "egress", "default_action", "deny", "allow", "domain",
+                  "api.example.com", "methods", "GET");
+    struct error error;
+    AUTO_POLICY struct policy *policy = policy_parse_under(document, ceiling, &error);
+    struct verdict flow = policy_judge_flow(policy, request->host, request->port, FLOW_TLS);
+
+    CHECK(policy != NULL);
+    CHECK(!flow.is_allowed || (flow.must_inspect && text_equal(request->host, "api.example.com")));
+    CHECK(!policy_judge_request(policy, request).is_allowed ||
+          span_equal(request->method, span_of_text("GET")));
+    check_verdicts(policy, request);
+}
+
 static void check_document(struct span input, const struct policy_request *request)
 {
     AUTO_JSON json_t *document =
@@ -43,6 +60,7 @@ static void check_document(struct span input, const struct policy_request *reque
     AUTO_JSON json_t *normal_again = policy_to_json(again);
     CHECK(json_equal(normal, normal_again));
     check_verdicts(policy, request);
+    check_ceiling(document, request);
 }
 
 static void check_host(struct span text, char host[HOST_SIZE])

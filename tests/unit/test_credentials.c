@@ -199,6 +199,61 @@ TEST(an_unusable_configuration_injects_nothing)
     }
 }
 
+/* `rules` is JSON with single quotes. */
+static void use_header_rules(const char *rules)
+{
+    AUTO_FREE char *text =
+        xprintf("{'egress': {'default_action': 'allow'}, 'header_rules': [%s]}", rules);
+    struct error error;
+
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+
+    AUTO_JSON json_t *document = json_loads(text, 0, NULL);
+    policy_free(policy);
+    policy = policy_parse(document, &error);
+    assert_non_null(policy);
+    credentials_note_policy(credentials, policy);
+}
+
+TEST(a_header_rule_joins_its_parts_and_keeps_credentials_off_plain_http)
+{
+    struct credential_request request =
+        GET("a.example.org", {"x-plain", "mine"}, {"X-Mixed", "mine"});
+
+    use_header_rules(
+        "{'domain': 'a.example.org', 'headers': {'X-Plain': [{'text': ' a-long-text '}], "
+        "'X-Mixed': [{'text': 'a='}, {'secret': 'd'}, {'text': ';b='}, {'secret': 'd'}]}}, "
+        "{'wildcard_domain': '*.example.org', 'headers': {'x-plain': [{'text': 'wide'}], "
+        "'Api-Key': [{'text': 'spelt-out-key'}]}}");
+    assert_sent(request, 0,
+                "X-Plain=a-long-text;X-Mixed=a=first-value;b=first-value;Api-Key=spelt-out-key;");
+    assert_int_equal(injection.event_count, 2);
+    assert_string_equal(injection.events[0].rule, "header_rules[0]");
+    assert_string_equal(injection.events[1].secret, "Api-Key");
+    assert_true(is_scrubbed("a.example.org", "spelt-out-key"));
+    assert_false(is_scrubbed("a.example.org", "a-long-text"));
+
+    request.is_echoed = true;
+    assert_sent(request, 0, "x-plain=mine;X-Mixed=mine;");
+    request.is_echoed = request.is_verified_tls = false;
+    assert_sent(request, 0, "X-Mixed=mine;X-Plain=a-long-text;");
+    assert_sent(GET("example.org", {"A", "b"}), 0, "A=b;");
+}
+
+TEST(a_header_rule_that_cannot_be_filled_sends_nothing)
+{
+    static const char *const parts[] = {"'secret': 'o'", "'secret': 'gone'", "'sealed': 'v1:AAAA'"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        AUTO_FREE char *rule =
+            xprintf("{'domain': '" HOST "', 'headers': {'A': [{'secret': 'd'}, {%s}]}}", parts[i]);
+
+        use_header_rules(rule);
+        assert_sent(GET(HOST, {"B", "c"}), 0, "403");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +269,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_request_cannot_grow_without_bound, set_up, tear_down),
         cmocka_unit_test_setup_teardown(what_was_once_injected_stays_scrubbed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_unusable_configuration_injects_nothing, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_header_rule_joins_its_parts_and_keeps_credentials_off_plain_http, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_header_rule_that_cannot_be_filled_sends_nothing, set_up,
                                         tear_down),
     };
 

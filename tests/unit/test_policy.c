@@ -293,10 +293,12 @@ TEST(address_denies_apply_to_what_a_name_resolves_to)
         struct address address;
 
         assert_true(address_parse(cases[i].address, &address));
-        struct verdict verdict = policy_judge_resolved(policy, &address, cases[i].port);
+        struct verdict verdict =
+            policy_judge_resolved(policy, "a.example.com", &address, cases[i].port);
         assert_int_equal(verdict.is_allowed, !cases[i].denied_by);
         assert_string_equal(verdict.rule, cases[i].denied_by ?: "default");
-        assert_false(policy_judge_resolved(NULL, &address, cases[i].port).is_allowed);
+        assert_false(
+            policy_judge_resolved(NULL, "a.example.com", &address, cases[i].port).is_allowed);
     }
 }
 
@@ -363,9 +365,6 @@ TEST(each_header_is_bound_by_the_first_rule_that_matches)
         assert_string_equal(buffer_text(&found), cases[i].expected);
         assert_false(policy_judge_request(policy, &cases[i].request).is_allowed);
     }
-    assert_string_equal(policy_secret_id(policy, 2), "3");
-    assert_string_equal(policy_secret_id(policy, 3), "4");
-    assert_null(policy_secret_id(policy, 4));
 }
 
 TEST(only_exact_allowed_names_are_listed)
@@ -375,6 +374,131 @@ TEST(only_exact_allowed_names_are_listed)
 
     assert_string_equal(policy_allowed_name(policy, 0), "api.example.com");
     assert_null(policy_allowed_name(policy, 1));
+}
+
+static bool may_resolve(const struct policy *policy, const char *name, const char *text)
+{
+    struct address address;
+
+    assert_true(address_parse(text, &address));
+    return policy_judge_resolved(policy, name, &address, 443).is_allowed;
+}
+
+TEST(with_precedence_an_allow_beats_a_deny)
+{
+    AUTO_POLICY struct policy *policy =
+        policy_of(EGRESS("allow", "'precedence': 'allow', 'deny': [{'cidr': '203.0.113.0/24'}, "
+                                  "{'wildcard_domain': '*.example.com'}], "
+                                  "'allow': [{'ip': '203.0.113.9', 'ports': [443]}, {" API "}]"));
+
+    assert_true(policy_judge_dial(policy, "203.0.113.9", 443, false).is_allowed);
+    assert_false(policy_judge_dial(policy, "203.0.113.9", 22, false).is_allowed);
+    assert_false(policy_judge_dial(policy, "203.0.113.8", 443, false).is_allowed);
+    assert_true(policy_judge_name(policy, "api.example.com").is_allowed);
+    assert_false(policy_judge_name(policy, "www.example.com").is_allowed);
+    assert_true(may_resolve(policy, "api.example.com", "203.0.113.8"));
+    assert_true(may_resolve(policy, "example.org", "203.0.113.9"));
+    assert_false(may_resolve(policy, "example.org", "203.0.113.8"));
+}
+
+static struct policy *policy_under(const char *members, const char *ceiling_members)
+{
+    AUTO_JSON json_t *document = document_of(members);
+    AUTO_JSON json_t *ceiling = document_of(ceiling_members);
+    struct error error;
+
+    return policy_parse_under(document, ceiling, &error);
+}
+
+/* Whatever a flow is, if it passes under a ceiling, each alone would let it pass no less seen. */
+static void assert_within_both(const char *members, const char *ceiling_members, const char *host,
+                               uint16_t port)
+{
+    AUTO_POLICY struct policy *both = policy_under(members, ceiling_members);
+    AUTO_POLICY struct policy *own = policy_of(members);
+    AUTO_POLICY struct policy *ceiling = policy_of(ceiling_members);
+    struct policy_request request = {host, port, LITERAL("POST"), LITERAL("/")};
+
+#define ASSERT_BOTH(judge, ...)                                                                    \
+    assert_int_equal(judge(both, __VA_ARGS__).is_allowed,                                          \
+                     judge(own, __VA_ARGS__).is_allowed &&judge(ceiling, __VA_ARGS__).is_allowed)
+    ASSERT_BOTH(policy_judge_name, host);
+    ASSERT_BOTH(policy_judge_dial, host, port, false);
+    ASSERT_BOTH(policy_judge_dial, host, port, true);
+    ASSERT_BOTH(policy_judge_request, &request);
+    assert_int_equal(may_resolve(both, host, "203.0.113.9"),
+                     may_resolve(own, host, "203.0.113.9") &&
+                         may_resolve(ceiling, host, "203.0.113.9"));
+    for (enum flow_protocol protocol = FLOW_TLS; protocol <= FLOW_OTHER; protocol++) {
+        struct verdict flow = policy_judge_flow(both, host, port, protocol);
+
+        ASSERT_BOTH(policy_judge_flow, host, port, protocol);
+        assert_int_equal(flow.must_inspect,
+                         flow.is_allowed &&
+                             (policy_judge_flow(own, host, port, protocol).must_inspect ||
+                              policy_judge_flow(ceiling, host, port, protocol).must_inspect));
+    }
+}
+
+TEST(no_policy_widens_a_ceiling)
+{
+    static const char *const policies[] = {
+        NOTHING,
+        DENYING(""),
+        DENYING("") ", 'tls_interception': 'off'",
+        DENYING("{" RANGE "}"),
+        DENYING("{" API ONLY_GET "}"),
+        ALLOWING("{" API "}"),
+        ALLOWING("{" API "}") ", 'tls_interception_exemptions': [{" API "}]",
+        ALLOWING("{" API ONLY_GET "}, {" RANGE ", 'ports': [22]}"),
+        EGRESS("allow", "'precedence': 'allow', 'allow': [{" API "}, {" RANGE "}]"),
+    };
+    static const char *const hosts[] = {"api.example.com", "example.org", "203.0.113.9"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
+        for (size_t j = 0; j < ARRAY_SIZE(policies); j++) {
+            for (size_t k = 0; k < 2 * ARRAY_SIZE(hosts); k++)
+                assert_within_both(policies[i], policies[j], hosts[k / 2], k % 2 ? 22 : 443);
+        }
+    }
+}
+
+TEST(a_ceiling_is_named_where_it_decides)
+{
+    AUTO_POLICY struct policy *policy =
+        policy_under(DENYING("{'domain': 'example.org'}"), ALLOWING("{" API "}"));
+
+    assert_string_equal(policy_judge_name(policy, "example.org").rule, CEILING_RULE);
+    assert_string_equal(policy_judge_name(policy, "api.example.com").rule, CEILING_RULE);
+    assert_null(policy_under(NOTHING, NOTHING ", 'header_rules': []"));
+    assert_null(policy_under(NOTHING, NOTHING ", 'tls_intercept': 'off'"));
+}
+
+TEST(a_header_rule_cannot_break_or_reroute_a_request)
+{
+    static const char *const cases[][2] = {
+        {"'Content_Length': [{'text': '0'}]", "is reserved"},
+        {"'X-Forwarded-Host': [{'text': 'example.org'}]", "another host, path or method"},
+        {"'X-HTTP-Method-Override': [{'text': 'PUT'}]", "another host, path or method"},
+        {"'A: b': [{'text': 'c'}]", "a character that HTTP does not allow"},
+        {"'A': [{'text': 'b\\r\\nHost: c'}]",
+         "header_rules[0].headers.A[0].text: cannot hold a line break"},
+        {"'A': [{'text': 'b'}], 'a': [{'text': 'c'}]", "appears twice"},
+        {"'A': [{'text': 'b', 'secret': 'c'}]", "exactly one of"},
+        {"'A': [{'text': null}]", "is required"},
+        {"'A': []", "cannot be empty"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO_FREE char *members =
+            xprintf(NOTHING ", 'header_rules': [{" API ", 'headers': {%s}}]", cases[i][0]);
+        AUTO_JSON json_t *document = document_of(members);
+        struct error error;
+
+        assert_null(policy_parse(document, &error));
+        if (!strstr(error.message, cases[i][1]))
+            fail_msg("%s", error.message);
+    }
 }
 
 int main(void)
@@ -388,6 +512,10 @@ int main(void)
         cmocka_unit_test(a_request_needs_one_rule_that_matches_all_of_it),
         cmocka_unit_test(each_header_is_bound_by_the_first_rule_that_matches),
         cmocka_unit_test(only_exact_allowed_names_are_listed),
+        cmocka_unit_test(with_precedence_an_allow_beats_a_deny),
+        cmocka_unit_test(no_policy_widens_a_ceiling),
+        cmocka_unit_test(a_ceiling_is_named_where_it_decides),
+        cmocka_unit_test(a_header_rule_cannot_break_or_reroute_a_request),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -200,6 +200,58 @@ TEST(a_value_cannot_be_moved_by_editing_the_database)
     assert_null(secrets_for_gateway(&core, "a", first, NULL, &error));
 }
 
+static json_t *policy_setting(const char *host, const char *header, json_t *parts)
+{
+    return json_pack("{s[{ss s{so}}]}", "header_rules",
+                     host[0] == '*' ? "wildcard_domain" : "domain", host, "headers", header, parts);
+}
+
+TEST(only_an_unbound_secret_goes_wherever_a_rule_names_it)
+{
+    struct secret_request request = {"value-2", .per_minute = -1, .may_be_unbound = true};
+    AUTO_SECRET struct secret_record bound = create("a", "bound", "value-1");
+    AUTO_SECRET struct secret_record unbound = {0};
+
+    assert_int_equal(secret_create(&core, "a", "unbound", &request, &unbound, &error), 0);
+    assert_int_equal(secret_rotate(&core, &bound, &request, &error), 0);
+
+    AUTO_JSON json_t *widening =
+        policy_setting("*.example.com", "A", json_pack("[{ss}]", "secret", bound.id));
+    AUTO_JSON json_t *naming =
+        policy_setting("*.example.com", "A", json_pack("[{ss}]", "secret", unbound.id));
+    assert_int_equal(secrets_check_policy(&core, "a", widening, &error), -1);
+    assert_int_equal(secrets_check_policy(&core, "a", naming, &error), 0);
+
+    AUTO_JSON json_t *kept = secrets_for_gateway(&core, "a", NULL, widening, &error);
+    AUTO_JSON json_t *lent = secrets_for_gateway(&core, "a", NULL, naming, &error);
+    assert_member(kept, 0, "hosts", "[\"" HOST "\"]");
+    assert_member(lent, 0, "hosts", "[\"*.example.com\"]");
+
+    AUTO_JSON json_t *variables = json_pack("{ss}", "VAR", "unbound");
+    AUTO_JSON json_t *env = json_object();
+    assert_null(secrets_grant(&core, "a", variables, env, &error));
+}
+
+TEST(a_sealed_text_opens_only_for_its_tenant_host_and_header)
+{
+    json_t *parts = json_pack("[{ss}]", "text", "short");
+    AUTO_JSON json_t *policy = policy_setting(HOST, "X-Key", parts);
+    AUTO_JSON json_t *plain = json_deep_copy(policy);
+
+    assert_int_equal(secrets_seal_policy(&core, "a", policy, &error), 0);
+    assert_null(json_object_get(json_array_get(parts, 0), "text"));
+
+    AUTO_JSON json_t *opened = secrets_open_policy(&core, "a", policy, &error);
+    AUTO_JSON json_t *respelt = policy_setting(HOST, "x-key", json_incref(parts));
+    AUTO_JSON json_t *other_header = policy_setting(HOST, "X-Echo", json_incref(parts));
+    AUTO_JSON json_t *other_host = policy_setting("example.org", "X-Key", json_incref(parts));
+    assert_true(json_equal(opened, plain));
+    assert_int_equal(secrets_check_policy(&core, "a", respelt, &error), 0);
+    assert_int_equal(secrets_check_policy(&core, "b", policy, &error), -1);
+    assert_int_equal(secrets_check_policy(&core, "a", other_header, &error), -1);
+    assert_int_equal(secrets_check_policy(&core, "a", other_host, &error), -1);
+}
+
 /* The audit log. */
 
 static void report(const char *tenant, const char *sandbox_id, uint32_t decision, const char *path)
@@ -323,6 +375,10 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(old_events_expire_and_closing_loses_none, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(only_an_unbound_secret_goes_wherever_a_rule_names_it,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_sealed_text_opens_only_for_its_tenant_host_and_header,
+                                        set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

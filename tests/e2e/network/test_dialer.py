@@ -1,5 +1,6 @@
 """The dialer alone, among the test hosts. No VM runs."""
 
+import json
 import os
 import socket
 from contextlib import closing
@@ -62,6 +63,22 @@ def test_nothing_is_allowed_without_a_usable_configuration(dialer, world):
         assert problem in dialer.send_configuration(text)
         assert dialer.dial(API, ECHO_PORT).outcome == "denied"
     assert (world.dns.queries, world.reached()) == ([], set())
+
+
+def test_it_keeps_to_the_ceiling_itself(dialer, world):
+    denied = [{"domain": FORBIDDEN}, {"ip": ADDRESSES["six"]}]
+    ceiling = {"egress": {"default_action": "allow", "deny": denied}}
+    policy = {"egress": {"default_action": "allow", "precedence": "allow", "allow": denied}}
+    assert dialer.send_configuration(json.dumps({"policy": policy, "ceiling": ceiling})) == ""
+
+    for beyond in (FORBIDDEN, ADDRESSES["six"], "six.example.com"):
+        answer = dialer.dial(beyond, ECHO_PORT)
+        assert (answer.outcome, "ceiling" in answer.reason) == ("denied", True)
+    assert echoes(dialer.dial(API, ECHO_PORT))
+    assert world.reached() == {"allowed"}
+
+    assert "ceiling" in dialer.send_configuration(json.dumps({"policy": policy, "ceiling": {}}))
+    assert dialer.dial(API, ECHO_PORT).outcome == "denied"
 
 
 def test_it_judges_name_and_port_itself(dialer, world):
