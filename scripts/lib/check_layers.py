@@ -13,7 +13,10 @@ LAYERS = [
     ["store"],
     ["runtime"],
     ["guest", "launcher", "keeper", "gateway", "dialer", "core"],
+    ["api/common"],
+    ["api/proxy"],
     ["api/native", "api/e2b", "api/mcp"],
+    ["api/front"],
     ["cli"],
 ]
 RANK = {module: rank for rank, layer in enumerate(LAYERS) for module in layer}

@@ -40,13 +40,29 @@ install_product_packages() {
     install_packages "${BUILD_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "${prepare_packages[@]}" "$@"
 }
 
+# Runs the command that follows unless it last succeeded with the list $1, of which $2 is a copy.
+install_from() {
+    cmp --silent "$1" "$2" && return
+    step "Installing what $1 lists"
+    "${@:3}" && cp "$1" "$2"
+}
+
+install_python_tools() {
+    python3 -m venv .venv && .venv/bin/pip install --quiet --requirement tests/requirements.txt
+}
+
 install_test_tools() {
+    local list target
     install_product_packages "${TEST_PACKAGES[@]}" || return
-    cmp --silent tests/requirements.txt .venv/requirements.txt && return
-    step 'Installing the Python tools into .venv'
-    python3 -m venv .venv &&
-        .venv/bin/pip install --quiet --requirement tests/requirements.txt &&
-        cp tests/requirements.txt .venv/
+    hash npm 2>/dev/null || install_packages npm || return
+    install_from tests/requirements.txt .venv/requirements.txt install_python_tools || return
+    for list in tests/old-sdks/*.txt; do
+        target=.venv/e2b-$(basename "$list" .txt)
+        install_from "$list" "$target/requirements.txt" .venv/bin/pip install --quiet --no-deps \
+            --upgrade --target "$target" --requirement "$list" || return
+    done
+    install_from tests/package-lock.json tests/node_modules/installed.json \
+        npm ci --prefix tests --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
 # Sets up one of the three build directories, unless that has been done.

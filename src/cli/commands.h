@@ -21,6 +21,7 @@ client_command command_secret_set;
 client_command command_secret_ls;
 client_command command_secret_rm;
 client_command command_audit;
+client_command command_env;
 client_command command_key_create;
 client_command command_key_ls;
 client_command command_key_rm;

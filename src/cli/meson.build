@@ -8,6 +8,7 @@ cli_sources = files(
   'dial.c',
   'doctor.c',
   'download.c',
+  'env.c',
   'interrupt.c',
   'lease.c',
   'local.c',

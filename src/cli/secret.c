@@ -3,8 +3,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "api/native/duration.h"
-#include "api/native/timestamp.h"
+#include "api/common/duration.h"
+#include "api/common/timestamp.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/native/api.h"
+#include "api/front/front.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -20,6 +20,8 @@
 #include "core/tenant.h"
 
 #define EXIT_USAGE 2
+/* E2B's Python SDK reuses a connection for 300 s, and does not retry if we have just closed it. */
+#define IDLE_CONNECTION_MS 330000
 #define LAUNCHER_EXIT_TIMEOUT_MS 5000
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -140,7 +142,8 @@ static int acquire(struct server *server, struct error *error)
 static int start(struct server *server, struct error *error)
 {
     AUTO_FREE char *url = xprintf("%s\n", http_listener_url(server->listener));
-    struct http_server_options options = {api_on_request, api_on_refusal};
+    struct http_server_options options = {front_on_request, front_on_refusal,
+                                          .limits.idle_ms = IDLE_CONNECTION_MS};
 
     for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
         uv_signal_init(&server->loop, &server->signals[i]);
@@ -157,7 +160,9 @@ static int start(struct server *server, struct error *error)
         access(SECRETS_KEY_FILE, F_OK) < 0)
         log_info("secrets that were set while no server ran are only for runs without a server; "
                  "set them again to use them here");
-    options.context = server->api = api_new(&server->core);
+    options.context = server->api = api_new(&server->core, server->settings.domain, error);
+    if (!server->api)
+        return -1;
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
     if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
         return -1;

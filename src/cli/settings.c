@@ -37,6 +37,19 @@ static int read_range(void *field, char *value, struct error *error)
     return read_another(field, value, error);
 }
 
+static int read_domain(void *field, char *value, struct error *error)
+{
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-.");
+    const char *port = text_after(value + length, ":");
+    uint64_t number;
+
+    if (length == 0 ||
+        (port ? !text_parse_number(span_of_text(port), UINT16_MAX, &number) : value[length]))
+        return FAIL(error, ERROR_INVALID, "'%s' is not a lower-case name such as example.com",
+                    value);
+    return read_text(field, value, error);
+}
+
 static int read_flag(void *field, UNUSED char *value, UNUSED struct error *error)
 {
     *(bool *)field = true;
@@ -127,6 +140,8 @@ static const struct setting {
     const char *help; /* NULL if it is not for users */
 } table[] = {
     {"listen", "HOST:PORT", read_text, FIELD(listen), "where to listen (127.0.0.1:8080)"},
+    {"domain", "NAME[:PORT]", read_domain, FIELD(domain),
+     "guest ports are <port>-<id>.NAME (localhost, with the port that the client used)"},
     {"tls-cert", "FILE", read_text, FIELD(certificate), "serve TLS with this PEM chain"},
     {"tls-key", "FILE", read_text, FIELD(key), "and this PEM key"},
     {"data-dir", "DIR", read_text, FIELD(data_directory),

@@ -11,6 +11,7 @@
 /* Text points into the arguments. */
 struct settings {
     const char *listen;
+    const char *domain;         /* or NULL */
     const char *data_directory; /* NULL for the default */
     const char *runtime;
     const char *certificate;

@@ -5,6 +5,7 @@
 #include <linux/sched.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -175,15 +176,23 @@ enum progress handle_get_usage(struct stream *stream, UNUSED const struct messag
 {
     struct message reply = {MESSAGE_USAGE, .usage = {.pids_max = pids_max}};
     uint64_t available_kib;
+    uint64_t cached_kib;
     uint64_t total_kib;
+    struct statfs disk;
 
+    if (statfs("/", &disk) < 0)
+        return FAIL_ERRNO(error, "cannot measure the disk");
     if (read_counter(proc, "meminfo", "MemTotal:", &total_kib, error) < 0 ||
         read_counter(proc, "meminfo", "MemAvailable:", &available_kib, error) < 0 ||
+        read_counter(proc, "meminfo", "Cached:", &cached_kib, error) < 0 ||
         read_counter(workload, "pids.current", "", &reply.usage.pids_used, error) < 0 ||
         read_counter(workload, "../cpu.stat", "usage_usec", &reply.usage.cpu_us, error) < 0)
         return PROGRESS_FAILED;
     reply.usage.memory_total = KIB(total_kib);
     reply.usage.memory_used = KIB(total_kib - LESSER(available_kib, total_kib));
+    reply.usage.memory_cached = KIB(cached_kib);
+    reply.usage.disk_total = disk.f_blocks * (uint64_t)disk.f_frsize;
+    reply.usage.disk_used = (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_frsize;
     reply.usage.network_sent = read_traffic("class/net/eth0/statistics/tx_bytes");
     reply.usage.network_received = read_traffic("class/net/eth0/statistics/rx_bytes");
     return reply_with(stream, &reply);

@@ -30,7 +30,8 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_USAGE] = {true,
                        {FIELD(usage.memory_total), FIELD(usage.memory_used), FIELD(usage.pids_max),
                         FIELD(usage.pids_used), FIELD(usage.cpu_us), FIELD(usage.network_sent),
-                        FIELD(usage.network_received)}},
+                        FIELD(usage.network_received), FIELD(usage.memory_cached),
+                        FIELD(usage.disk_total), FIELD(usage.disk_used)}},
 
     [MESSAGE_PING] = {.defined = true},
     [MESSAGE_QUIESCE] = {.defined = true},

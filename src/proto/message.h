@@ -137,6 +137,9 @@ struct message {
             uint64_t cpu_us;
             uint64_t network_sent;
             uint64_t network_received;
+            uint64_t memory_cached;
+            uint64_t disk_total;
+            uint64_t disk_used;
         } usage;
 
         struct {

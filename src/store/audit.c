@@ -4,6 +4,7 @@
 
 #define COLUMNS "ordinal, tenant, source, action, sandbox_id, happened_at, details"
 #define NEWEST_FIRST " ORDER BY ordinal DESC"
+#define OLDEST_FIRST " ORDER BY ordinal"
 
 int store_insert_audit(struct store *store, const struct audit_record *record, struct error *error)
 {
@@ -24,6 +25,12 @@ int store_last_audit_ordinal(struct store *store, int64_t *ordinal, struct error
     return 0;
 }
 
+/* The inner query reads only an index, and spares a walk through all of the tenant's events. */
+#define OF_SANDBOX(order)                                                                          \
+    "SELECT " COLUMNS " FROM audit_events WHERE tenant = $1 AND ordinal IN ("                      \
+    "SELECT ordinal FROM audit_events WHERE sandbox_id = $4 AND ordinal < $2 AND ordinal > "       \
+    "$5" order " LIMIT $3)" order
+
 static struct rows select_events(struct store *store, const struct audit_query *query)
 {
     if (!query->sandbox_id)
@@ -31,14 +38,10 @@ static struct rows select_events(struct store *store, const struct audit_query *
                             "SELECT " COLUMNS " FROM audit_events "
                             "WHERE tenant = $1 AND ordinal < $2" NEWEST_FIRST " LIMIT $3",
                             SQL_TEXT(query->tenant), SQL_INT(query->before), SQL_INT(query->limit));
-    /* The inner query reads only an index, and spares a walk through all of the tenant's events. */
-    return STORE_SELECT(
-        store,
-        "SELECT " COLUMNS " FROM audit_events WHERE tenant = $1 AND ordinal IN ("
-        "SELECT ordinal FROM audit_events WHERE sandbox_id = $4 AND ordinal < $2" NEWEST_FIRST
-        " LIMIT $3)" NEWEST_FIRST,
-        SQL_TEXT(query->tenant), SQL_INT(query->before), SQL_INT(query->limit),
-        SQL_TEXT(query->sandbox_id));
+    return store_select(
+        store, query->is_oldest_first ? OF_SANDBOX(OLDEST_FIRST) : OF_SANDBOX(NEWEST_FIRST),
+        SQL_VALUES(SQL_TEXT(query->tenant), SQL_INT(query->before), SQL_INT(query->limit),
+                   SQL_TEXT(query->sandbox_id), SQL_INT(query->after)));
 }
 
 int store_list_audit(struct store *store, const struct audit_query *query, audit_visitor *visit,

@@ -27,11 +27,14 @@ struct audit_query {
     const char *sandbox_id; /* NULL for all */
     int64_t before;         /* an ordinal */
     int limit;
+    /* These two are only for one sandbox's events. */
+    int64_t after;
+    bool is_oldest_first;
 };
 
 typedef void audit_visitor(void *context, const struct audit_record *record);
 
-/* Newest first. */
+/* Newest first, unless the query says otherwise. */
 int store_list_audit(struct store *store, const struct audit_query *query, audit_visitor *visit,
                      void *context, struct error *error);
 

@@ -1,11 +1,11 @@
 /* Gives the same bytes to everything in the native API that reads what a client wrote. */
-#include "api/native/body.h"
-#include "api/native/cursor.h"
-#include "api/native/duration.h"
-#include "api/native/fields.h"
+#include "api/common/body.h"
+#include "api/common/cursor.h"
+#include "api/common/duration.h"
+#include "api/common/fields.h"
+#include "api/common/route.h"
+#include "api/common/timestamp.h"
 #include "api/native/prefer.h"
-#include "api/native/route.h"
-#include "api/native/timestamp.h"
 #include "base/memory.h"
 #include "base/text.h"
 

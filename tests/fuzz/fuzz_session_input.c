@@ -1,5 +1,5 @@
 /* What clients say about commands: request bodies, and frames on a session's WebSocket. */
-#include "api/native/body.h"
+#include "api/common/body.h"
 #include "api/native/client_frame.h"
 #include "api/native/command_fields.h"
 

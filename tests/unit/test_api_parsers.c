@@ -5,12 +5,12 @@
 
 #include <cmocka.h>
 
-#include "api/native/body.h"
-#include "api/native/cursor.h"
-#include "api/native/duration.h"
-#include "api/native/fields.h"
+#include "api/common/body.h"
+#include "api/common/cursor.h"
+#include "api/common/duration.h"
+#include "api/common/fields.h"
+#include "api/common/route.h"
 #include "api/native/prefer.h"
-#include "api/native/route.h"
 #include "base/memory.h"
 
 static void durations_are_exact_and_round_up(UNUSED void **state)

@@ -55,8 +55,9 @@ TEST(replies_keep_their_encoding)
            MESSAGE_PROCESS, .process = {"p", 7, EXIT_STATUS_SIGNALED, 137, 9, 5});
     EXPECT("\x17" "/p\0t\0" U32("\1") U32("\2") U32("\3") U64("\4") U64("\5") U64("\6"),
            MESSAGE_ENTRY, .entry = {"/p", "t", 1, 2, 3, 4, 5, 6});
-    EXPECT("\x18" U64("\1") U64("\2") U64("\3") U64("\4") U64("\5") U64("\6") U64("\7"),
-           MESSAGE_USAGE, .usage = {1, 2, 3, 4, 5, 6, 7});
+    EXPECT("\x18" U64("\1") U64("\2") U64("\3") U64("\4") U64("\5") U64("\6") U64("\7")
+           U64("\10") U64("\11") U64("\12"),
+           MESSAGE_USAGE, .usage = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
     EXPECT("\xe0" U32("\1") U32("\2"), MESSAGE_READY, .ready = {1, 2});
 }
 

@@ -1,7 +1,7 @@
 #include "api/native/client_frame.h"
 
-#include "api/native/body.h"
-#include "api/native/fields.h"
+#include "api/common/body.h"
+#include "api/common/fields.h"
 
 static const char *const type_names[] = {
     [CLIENT_FRAME_ATTACH] = "attach",

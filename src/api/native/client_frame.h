@@ -1,7 +1,7 @@
 /* The JSON frames that a client sends on a session's WebSocket. No I/O; trusts nothing. */
 #pragma once
 
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 #include "base/buffer.h"
 
 #define CLIENT_FRAME_MAX MIB(1)

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "api/common/fields.h"
 #include "api/native/client_frame.h"
-#include "api/native/fields.h"
 #include "base/clock.h"
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 /* Commands, as clients write them. No I/O; trusts nothing. `command` borrows from the body. */
 #pragma once
 
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 #include "store/sessions.h"
 
 #define USER_NAME_MAX 64

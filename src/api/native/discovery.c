@@ -1,5 +1,5 @@
 /* What a client asks first: whether the server is ready, and what it offers. */
-#include "api/native/call.h"
+#include "api/common/call.h"
 #include "api/native/openapi.h"
 #include "api/native/routes.h"
 

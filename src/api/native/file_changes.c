@@ -1,5 +1,5 @@
 /* Changing a guest's files with JSON requests, which may be repeated under an Idempotency-Key. */
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 #include "api/native/file_fields.h"
 #include "api/native/routes.h"
 #include "base/memory.h"

@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "api/common/fields.h"
 #include "api/native/command_fields.h"
-#include "api/native/fields.h"
 #include "base/text.h"
 
 #define OCTAL_MODE_DIGITS_MAX 5

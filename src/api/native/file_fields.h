@@ -1,7 +1,7 @@
 /* The members that file routes share, read into a FILE_ request, which borrows them. */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/common/call.h"
 
 /* Required. */
 int file_field_path(json_t *object, const char *field, const char **path, struct error *error);

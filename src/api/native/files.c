@@ -1,9 +1,9 @@
 /* Looking at a guest's files, and moving their content as raw bytes. */
 #include <sys/stat.h>
 
-#include "api/native/fields.h"
+#include "api/common/fields.h"
+#include "api/common/inquiry.h"
 #include "api/native/file_fields.h"
-#include "api/native/inquiry.h"
 #include "api/native/routes.h"
 #include "base/clock.h"
 #include "base/memory.h"

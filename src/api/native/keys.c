@@ -1,5 +1,5 @@
 /* API keys: create, list and revoke. For admins. */
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "base/log.h"

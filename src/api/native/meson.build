@@ -2,19 +2,12 @@
 native_parsers = declare_dependency(
   link_with: static_library(
     'native-parsers',
-    'body.c',
     'client_frame.c',
     'command_fields.c',
-    'cursor.c',
-    'duration.c',
-    'errors.c',
-    'fields.c',
     'prefer.c',
-    'route.c',
-    'timestamp.c',
-    dependencies: [http, jansson],
+    dependencies: api_parsers,
   ),
-  dependencies: [http, jansson],
+  dependencies: api_parsers,
 )
 
 openapi_source = custom_target(
@@ -38,15 +31,13 @@ openapi_source = custom_target(
 native_api = declare_dependency(
   link_with: static_library(
     'native-api',
-    'api.c',
     'audit.c',
-    'call.c',
     'discovery.c',
     'file_changes.c',
     'file_fields.c',
     'files.c',
-    'inquiry.c',
     'keys.c',
+    'native.c',
     'network_policy.c',
     'operations.c',
     'page.c',
@@ -61,7 +52,7 @@ native_api = declare_dependency(
     'templates.c',
     'tenants.c',
     openapi_source,
-    dependencies: [native_parsers, store],
+    dependencies: [api_common, native_parsers],
   ),
-  dependencies: [native_parsers, store],
+  dependencies: [api_common, native_parsers],
 )

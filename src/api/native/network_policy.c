@@ -1,7 +1,7 @@
 #include "api/native/network_policy.h"
 
-#include "api/native/call.h"
-#include "api/native/fields.h"
+#include "api/common/call.h"
+#include "api/common/fields.h"
 #include "api/native/routes.h"
 #include "base/crypto.h"
 #include "base/memory.h"

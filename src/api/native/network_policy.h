@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 
 int network_policy_read(json_t *body, json_t **policy, struct error *error);
 /* For a PATCH, which wraps it with a mode. */

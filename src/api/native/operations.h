@@ -1,7 +1,7 @@
 /* Requests that start an operation, and their replies. */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/common/call.h"
 
 /* Records the operation, with call->idempotency. It may have completed already. */
 typedef int operation_starter(struct call *call, struct operation_record *operation,

@@ -1,8 +1,8 @@
 /* Pagination. A route says where a page ended as a position: any short text of its own choosing. */
 #pragma once
 
-#include "api/native/call.h"
-#include "api/native/cursor.h"
+#include "api/common/call.h"
+#include "api/common/cursor.h"
 
 #define PAGE_LIMIT_DEFAULT 100
 #define PAGE_LIMIT_MAX 1000

@@ -1,9 +1,9 @@
 /* Processes and statistics. The guest knows how a process is doing, the store what it runs. */
 #include <signal.h>
 
+#include "api/common/fields.h"
+#include "api/common/inquiry.h"
 #include "api/native/client_frame.h"
-#include "api/native/fields.h"
-#include "api/native/inquiry.h"
 #include "api/native/page.h"
 #include "api/native/relay.h"
 #include "api/native/routes.h"

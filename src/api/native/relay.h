@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/common/call.h"
 #include "core/attachment.h"
 
 /* The owner sets the first members and zeroes the rest. */

@@ -1,7 +1,7 @@
-/* Every route of the native API, as one table for each file of handlers. */
+/* The native routes, as one table for each file of handlers. Each is described in openapi/. */
 #pragma once
 
-#include "api/native/route.h"
+#include "api/common/route.h"
 
 extern const struct route audit_routes[];
 extern const struct route discovery_routes[];

@@ -1,7 +1,7 @@
 /* Sandboxes: create, list, get, update and delete. */
 #include <inttypes.h>
 
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 #include "api/native/network_policy.h"
 #include "api/native/operations.h"
 #include "api/native/page.h"

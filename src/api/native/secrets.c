@@ -1,5 +1,5 @@
 /* Secrets: create, list, get, rotate and delete. No reply holds a value. */
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "base/memory.h"

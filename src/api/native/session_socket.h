@@ -1,7 +1,7 @@
 /* A session's WebSocket: a relay, with the client's frames going the other way. */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/common/call.h"
 #include "core/session.h"
 
 /* Sockets that have yet to show a token, on the whole server, and how long each may take. */

@@ -1,8 +1,8 @@
 /* Commands, terminals and the sessions behind them. */
 #include <inttypes.h>
 
+#include "api/common/fields.h"
 #include "api/native/command_fields.h"
-#include "api/native/fields.h"
 #include "api/native/page.h"
 #include "api/native/relay.h"
 #include "api/native/routes.h"

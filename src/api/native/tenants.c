@@ -1,5 +1,5 @@
 /* Tenants: list, get and set the quota. For admins. */
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "base/memory.h"

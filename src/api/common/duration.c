@@ -1,4 +1,4 @@
-#include "api/native/duration.h"
+#include "api/common/duration.h"
 
 #include "base/text.h"
 

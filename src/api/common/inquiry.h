@@ -1,7 +1,7 @@
 /* A call that is answered from a query to the guest. The two end together, whichever ends first. */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/common/call.h"
 #include "core/query.h"
 
 struct inquiry;
@@ -30,7 +30,7 @@ struct inquiry {
 #define INQUIRY_GATHERED_MAX MIB(16)
 #define INQUIRIES_GATHERED_MAX MIB(256)
 
-/* Asks the sandbox that the path names. */
+/* Asks the sandbox of call_sandbox. */
 int inquiry_start(struct call *call, const struct message *request,
                   const struct inquiry_handler *handler, struct error *error);
 

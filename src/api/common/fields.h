@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 #include "base/buffer.h"
 
 #define ENV_ENTRIES_MAX 256

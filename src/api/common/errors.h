@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 
-/* Codes that only this front tells apart. They are never stored or sent to another process. */
+/* Codes that only the API tells apart. They are never stored or sent to another process. */
 #define ERROR_MISFIT ((enum error_code)(ERROR_CODE_END + 0)) /* 422: JSON of the wrong shape */
 #define ERROR_METHOD ((enum error_code)(ERROR_CODE_END + 1))
 #define ERROR_MEDIA_TYPE ((enum error_code)(ERROR_CODE_END + 2))

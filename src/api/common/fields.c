@@ -1,12 +1,12 @@
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "api/native/duration.h"
-#include "api/native/timestamp.h"
+#include "api/common/duration.h"
+#include "api/common/timestamp.h"
 #include "base/crypto.h"
 #include "base/text.h"
 

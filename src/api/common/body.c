@@ -1,6 +1,6 @@
-#include "api/native/body.h"
+#include "api/common/body.h"
 
-#include "api/native/fields.h"
+#include "api/common/fields.h"
 
 static void skip_string(struct span *text)
 {

@@ -1,4 +1,4 @@
-#include "api/native/inquiry.h"
+#include "api/common/inquiry.h"
 
 #include "base/memory.h"
 

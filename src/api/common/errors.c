@@ -1,4 +1,4 @@
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 
 static const struct error_spelling spellings[] = {
     [ERROR_INTERNAL] = {"internal", 500, true},

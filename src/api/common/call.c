@@ -1,4 +1,4 @@
-#include "api/native/call.h"
+#include "api/common/call.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -54,9 +54,17 @@ const char *call_id(const struct call *call, const char *name, const char *prefi
     return id;
 }
 
+void call_address(struct call *call, const struct sandbox *sandbox)
+{
+    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox->record.id);
+    text_copy(call->key.tenant, sizeof(call->key.tenant), sandbox->record.tenant);
+    call->tenant = call->key.tenant;
+}
+
 struct sandbox *call_sandbox(const struct call *call, struct error *error)
 {
-    const char *id = call_id(call, "sandbox_id", SANDBOX_ID_PREFIX, error);
+    const char *id = *call->sandbox_id ? call->sandbox_id
+                                       : call_id(call, "sandbox_id", SANDBOX_ID_PREFIX, error);
 
     return id ? sandbox_find(call->core, call->tenant, id, error) : NULL;
 }
@@ -151,18 +159,9 @@ int call_reply(struct call *call, int status, json_t *body)
 
 void call_fail_with_status(struct call *call, int status, const struct error *error)
 {
-    json_t *body = error_to_json(error, !call->is_data_plane);
-
     if (status == 500)
         log_error("request %s failed: %s", call->request_id, error->message);
-    if (status == 401)
-        http_reply_field(call->exchange, "WWW-Authenticate", "Bearer");
-
-    if (call->is_data_plane)
-        body = json_pack("{so}", "error", body);
-    else
-        json_object_set_new(body, "request_id", json_string(call->request_id));
-    call_reply(call, status, body);
+    call->refuse(call, status, error);
 }
 
 void call_fail(struct call *call, const struct error *error)

@@ -8,10 +8,10 @@
 struct call;
 
 enum route_access {
-    ACCESS_KEY,
+    ACCESS_KEY, /* on envd's routes, the sandbox's token */
     ACCESS_ADMIN,
     ACCESS_PUBLIC,
-    /* The data plane: the handler checks a session's token. Errors are nested; HEAD is refused. */
+    /* The handler checks a session's token or a signature. HEAD is refused. */
     ACCESS_SESSION,
 };
 
@@ -24,9 +24,11 @@ enum route_body {
     BODY_JSON_OPTIONAL,
     /* As BODY_JSON, but the text is wiped afterwards, and no error quotes it. */
     BODY_JSON_SECRET,
+    /* The handler runs once a body of any type has arrived, and takes http_body_collected. */
+    BODY_BYTES,
 };
 
-/* A table of routes ends with a zeroed one. Each must also be described in openapi/. */
+/* A table of routes ends with a zeroed one. */
 struct route {
     const char *method;
     /* As in "/v1/things/{thing_id}:poke". A parameter ends at '/' or ':', and is never empty. */
@@ -35,7 +37,7 @@ struct route {
     int (*handle)(struct call *call, struct error *error);
     enum route_body body;
     enum route_access access;
-    size_t body_max; /* of JSON; 0 for BODY_DEFAULT_MAX */
+    size_t body_max; /* of a collected body; 0 for BODY_DEFAULT_MAX */
 };
 
 /* The parameters of a path, decoded, in the order of its pattern. */

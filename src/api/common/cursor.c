@@ -1,4 +1,4 @@
-#include "api/native/cursor.h"
+#include "api/common/cursor.h"
 
 #include <openssl/crypto.h>
 

@@ -1,4 +1,4 @@
-#include "api/native/route.h"
+#include "api/common/route.h"
 
 #include "base/memory.h"
 #include "base/text.h"

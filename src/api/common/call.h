@@ -7,8 +7,9 @@
  */
 #pragma once
 
-#include "api/native/errors.h"
-#include "api/native/route.h"
+#include "api/common/api.h"
+#include "api/common/errors.h"
+#include "api/common/route.h"
 #include "core/sandbox.h"
 #include "core/tenant.h"
 #include "http/websocket.h"
@@ -27,21 +28,28 @@ struct call_watcher {
     void (*on_close)(void *context);
 };
 
+/* Replies with an error, in the words of one protocol. `status` is that of error_spell, mostly. */
+typedef void call_refuser(struct call *call, int status, const struct error *error);
+
 struct call {
+    struct api *api;
     struct core *core;
     struct http_exchange *exchange;
     const struct route *route;
-    const char *tenant; /* NULL on public and session routes */
-    json_t *body;       /* an object, or NULL with BODY_UNREAD */
+    const char *tenant; /* NULL until a key or a sandbox's token has been accepted */
+    json_t *body;       /* an object, or NULL with BODY_UNREAD and BODY_BYTES */
     /* Set by call_find_replay; NULL when the client sent no key. */
     const struct idempotency *idempotency;
+    /* What call_fail uses. A handler may put another in its place. */
+    call_refuser *refuse;
+    /* Set by call_address: the sandbox that the call is for, where the path names none. */
+    char sandbox_id[ID_SIZE];
 
     /* The framework's own. */
     struct list node;
     struct key_record key;
     struct route_match match;
     char request_id[REQUEST_ID_SIZE];
-    bool is_data_plane;
     size_t body_reserved;
     struct idempotency idempotency_storage;
     char *idempotency_route;
@@ -61,7 +69,9 @@ const char *call_parameter(const struct call *call, const char *name);
 /* The same, if it is `prefix` and a UUID; otherwise ERROR_INVALID. */
 const char *call_id(const struct call *call, const char *name, const char *prefix,
                     struct error *error);
-/* The caller's sandbox that {sandbox_id} names. */
+/* Lets the call act on this one sandbox, as its tenant. The caller has checked its authority. */
+void call_address(struct call *call, const struct sandbox *sandbox);
+/* The sandbox of call_address, or else the caller's that {sandbox_id} names. */
 struct sandbox *call_sandbox(const struct call *call, struct error *error);
 
 /*

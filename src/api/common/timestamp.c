@@ -1,4 +1,4 @@
-#include "api/native/timestamp.h"
+#include "api/common/timestamp.h"
 
 #include <ctype.h>
 #include <time.h>

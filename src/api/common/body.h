@@ -1,7 +1,7 @@
 /* JSON from clients. No I/O; trusts nothing. */
 #pragma once
 
-#include "api/native/errors.h"
+#include "api/common/errors.h"
 #include "base/span.h"
 
 #define BODY_DEFAULT_MAX MIB(2)

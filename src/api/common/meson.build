@@ -1,0 +1,27 @@
+# What reads clients' bytes, apart from the rest so that tests and fuzzers can link it alone.
+api_parsers = declare_dependency(
+  link_with: static_library(
+    'api-parsers',
+    'body.c',
+    'cursor.c',
+    'duration.c',
+    'errors.c',
+    'fields.c',
+    'route.c',
+    'timestamp.c',
+    dependencies: [http, jansson],
+  ),
+  dependencies: [http, jansson],
+)
+
+api_common = declare_dependency(
+  link_with: static_library(
+    'api-common',
+    'api.c',
+    'call.c',
+    'dispatch.c',
+    'inquiry.c',
+    dependencies: [api_parsers, core],
+  ),
+  dependencies: [api_parsers, core],
+)

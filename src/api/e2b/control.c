@@ -1,0 +1,233 @@
+#include "api/e2b/control.h"
+
+#include <inttypes.h>
+
+#include "api/common/dispatch.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+static int get_health(struct call *call, struct error *error)
+{
+    if (!call->core->ready)
+        return FAIL(error, ERROR_UNAVAILABLE, "the server is starting or stopping");
+    return call_reply(call, 204, NULL);
+}
+
+static const struct route health_routes[] = {
+    {"GET", "/health", get_health, BODY_UNREAD, ACCESS_PUBLIC},
+    {0},
+};
+
+// clang-format off
+static const struct route *const control_tables[] = {
+    e2b_sandbox_routes,
+    e2b_log_routes,
+    health_routes,
+    NULL,
+};
+// clang-format on
+
+/* How E2B's paths begin. None is the native API's. */
+static const struct area {
+    const char *root;
+    const char *missing; /* what its unknown routes are for, or NULL */
+} areas[] = {
+    {"/access-tokens", "E2B's access tokens; make keys with `airlock key create`"},
+    {"/admin", "E2B's administration"},
+    {"/api-keys", "E2B's key management; make keys with `airlock key create`"},
+    {"/events", "lifecycle events and webhooks"},
+    {"/health"},
+    {"/nodes", "E2B's administration"},
+    {"/sandboxes"},
+    {"/secrets"},
+    {"/snapshots"},
+    {"/teams", "teams"},
+    {"/templates", "building, tagging or publishing templates"},
+    {"/v2/templates", "building, tagging or publishing templates"},
+    {"/v2"},
+    {"/v3/templates", "building, tagging or publishing templates"},
+    {"/v3"},
+    {"/volumecontent", "volumes"},
+    {"/volumes", "volumes"},
+};
+
+static const struct area *area_of(const struct http_exchange *exchange)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
+        const char *rest = text_after(http_request_target(exchange)->path, areas[i].root);
+
+        if (rest && (*rest == '/' || !*rest))
+            return &areas[i];
+    }
+    return NULL;
+}
+
+bool e2b_is_for_control(const struct http_exchange *exchange)
+{
+    return area_of(exchange) != NULL;
+}
+
+void e2b_refuse(struct call *call, int status, const struct error *error)
+{
+    /* E2B has one status for all bad requests, and its Python SDK knows no others. */
+    if (status == 412 || status == 415 || status == 422)
+        status = 400;
+    call_reply(call, status,
+               json_pack("{si so}", "code", status, "message", json_text(error->message)));
+}
+
+/* Not 404, which the SDKs would take for the absence of a sandbox or a volume. */
+static int refuse_unsupported(struct call *call, const char *path)
+{
+    const char *method = http_request_head(call->exchange)->method;
+    const char *missing = area_of(call->exchange)->missing;
+    struct error error;
+
+    if (missing)
+        error_set(&error, ERROR_INVALID, "Airlock does not support %s (%s %s)", missing, method,
+                  path);
+    else
+        error_set(&error, ERROR_INVALID, "Airlock does not support %s %s", method, path);
+    call_fail_with_status(call, 501, &error);
+    return 0;
+}
+
+int e2b_serve_control(struct call *call, struct error *error)
+{
+    const char *path = http_request_target(call->exchange)->path;
+
+    http_reply_field(call->exchange, "X-Request-Id", call->request_id);
+    call_route(call, control_tables, path);
+    if (!(call->route && call->route->access == ACCESS_PUBLIC) &&
+        call_authenticate(call, error) < 0)
+        return -1;
+    return call->route ? call_handle(call, error) : refuse_unsupported(call, path);
+}
+
+struct sandbox *e2b_sandbox(const struct call *call, struct error *error)
+{
+    const char *id = call_parameter(call, "sandbox_id");
+    char native_id[ID_SIZE];
+    struct sandbox *sandbox = NULL;
+
+    if (e2b_id_parse(id, SANDBOX_ID_PREFIX, native_id))
+        sandbox = sandbox_find(call->core, call->tenant, native_id, error);
+    if (sandbox && sandbox->record.state != SANDBOX_DELETING)
+        return sandbox;
+    error_set(error, ERROR_NOT_FOUND, "there is no sandbox %s", id);
+    return NULL;
+}
+
+int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
+                     uint64_t *value, struct error *error)
+{
+    const char *text = call_query(call, name);
+
+    if (text && (!text_parse_number(span_of_text(text), max, value) || *value < min))
+        return FAIL(error, ERROR_INVALID,
+                    "`%s` must be a whole number from %" PRIu64 " to %" PRIu64, name, min, max);
+    return 0;
+}
+
+json_t *e2b_json_as_text(const json_t *value)
+{
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY;
+    size_t length = json_dumpb(value, NULL, 0, flags);
+    AUTO_FREE char *text = xzalloc(length + 1);
+
+    json_dumpb(value, text, length, flags);
+    return json_string(text);
+}
+
+json_t *e2b_strings(json_t *map)
+{
+    json_t *strings = json_object();
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (map, key, value)
+        json_object_set_new(strings, key,
+                            json_is_string(value) ? json_incref(value) : e2b_json_as_text(value));
+    return strings;
+}
+
+/* Waiting for operations. */
+
+struct wait {
+    struct call *call;
+    e2b_continuation *then;
+    struct operation_waiter waiter;
+};
+
+static int conclude(struct call *call, const struct operation_record *operation,
+                    e2b_continuation *then, struct error *error)
+{
+    if (operation->state != OPERATION_SUCCEEDED)
+        return FAIL(error, operation->error_code, "%s", operation->error_message);
+    return then(call, operation, error);
+}
+
+static void on_complete(struct operation_waiter *waiter, const struct operation_record *operation)
+{
+    static const struct call_watcher no_watcher;
+    AUTO_FREE struct wait *wait = CONTAINER_OF(waiter, struct wait, waiter);
+    struct error error;
+
+    call_watch(wait->call, &no_watcher, NULL);
+    if (conclude(wait->call, operation, wait->then, &error) < 0)
+        call_fail(wait->call, &error);
+}
+
+static void abandon_wait(void *context)
+{
+    struct wait *wait = context;
+
+    operation_cancel_wait(&wait->waiter);
+    free(wait);
+}
+
+int e2b_await(struct call *call, const struct operation_record *operation, e2b_continuation *then,
+              struct error *error)
+{
+    static const struct call_watcher watcher = {.on_close = abandon_wait};
+    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
+    AUTO_FREE struct wait *wait = NEW(struct wait);
+
+    call_audit(call, action, operation->sandbox_id, json_pack("{ss}", "target", operation->id));
+    *wait = (struct wait){call, then, .waiter.on_complete = on_complete};
+    if (!operation_wait(call->core, operation, &wait->waiter))
+        return conclude(call, operation, then, error);
+    call_watch(call, &watcher, TAKE(wait));
+    return 0;
+}
+
+int e2b_reply_done(struct call *call, UNUSED const struct operation_record *operation,
+                   UNUSED struct error *error)
+{
+    return call_reply(call, 204, NULL);
+}
+
+/* Pages. */
+
+int e2b_page_read(const struct call *call, struct e2b_page *page, struct error *error)
+{
+    const char *token = call_query(call, "nextToken");
+    uint64_t limit = E2B_PAGE_LIMIT_MAX;
+
+    if (e2b_query_number(call, "limit", 1, E2B_PAGE_LIMIT_MAX, &limit, error) < 0)
+        return -1;
+    *page = (struct e2b_page){.limit = (int)limit};
+    if (token && *token && !cursor_decode(call->route->path, token, page->after))
+        return FAIL(error, ERROR_INVALID, "`nextToken` is not an X-Next-Token of this list");
+    return 0;
+}
+
+int e2b_page_reply(struct call *call, json_t *items, const char *position)
+{
+    if (position) {
+        AUTO_FREE char *token = cursor_encode(call->route->path, position);
+
+        http_reply_field(call->exchange, "X-Next-Token", token);
+    }
+    return call_reply(call, 200, items);
+}

@@ -1,0 +1,49 @@
+/* What the handlers of the control plane share. Every route there needs an API key. */
+#pragma once
+
+#include "api/common/cursor.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/id.h"
+#include "core/operation.h"
+
+/* Each file of handlers has a table, which is listed in control.c. */
+extern const struct route e2b_log_routes[];
+extern const struct route e2b_sandbox_routes[];
+
+/* The caller's sandbox that {sandbox_id} names. One that is being deleted is ERROR_NOT_FOUND. */
+struct sandbox *e2b_sandbox(const struct call *call, struct error *error);
+
+/* An absent parameter leaves *value as it was. */
+int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
+                     uint64_t *value, struct error *error);
+
+/* A new string that holds the value's JSON. */
+json_t *e2b_json_as_text(const json_t *value);
+/* A copy of an object, with every value a string, as E2B's maps have them. `map` may be NULL. */
+json_t *e2b_strings(json_t *map);
+
+/* Replies, or goes on to another e2b_await. Returns as a route's handler does. */
+typedef int e2b_continuation(struct call *call, const struct operation_record *operation,
+                             struct error *error);
+
+/*
+ * Logs the operation as the caller's, and runs `then` once it has succeeded, which may be at once.
+ * Its failure becomes the reply. Returns as a route's handler does.
+ */
+int e2b_await(struct call *call, const struct operation_record *operation, e2b_continuation *then,
+              struct error *error);
+/* Replies 204. */
+e2b_continuation e2b_reply_done;
+
+#define E2B_PAGE_LIMIT_MAX 100
+
+struct e2b_page {
+    int limit;
+    /* Where the previous page ended, or "". A client can forge it. */
+    char after[CURSOR_POSITION_SIZE];
+};
+
+/* Reads `limit` and `nextToken`. */
+int e2b_page_read(const struct call *call, struct e2b_page *page, struct error *error);
+/* Takes over the array `items`. `position` is that of its last item, or NULL if no more follow. */
+int e2b_page_reply(struct call *call, json_t *items, const char *position);

@@ -1,0 +1,50 @@
+/*
+ * The way into one sandbox: envd's routes, and guest ports.
+ *
+ * A route of envd is served by its `access`:
+ *   ACCESS_KEY      X-Access-Token is right, and the sandbox runs or is waking. call_sandbox works.
+ *   ACCESS_PUBLIC   The sandbox exists, in any state, and nothing has woken it. call_sandbox works.
+ *   ACCESS_SESSION  With X-Access-Token, as ACCESS_KEY. Without it `call->tenant` is NULL, and the
+ *                   handler checks a signature and then calls e2b_admit. `call->sandbox_id` is ""
+ *                   if the request names no sandbox, as a signed URL does not.
+ *
+ * Errors go to e2b_refuse_for_guest until a handler sets `call->refuse`. Every reply already
+ * carries the fields that keep a browser from running it.
+ */
+#pragma once
+
+#include "api/e2b/e2b.h"
+#include "api/e2b/id.h"
+
+#define ENVD_PORT 49983
+#define ENVD_VERSION "0.6.4"
+#define ENVD_USER_SIZE 257
+
+/* Each file of handlers has a table, which is listed in guest.c. */
+
+/* Forks get their own tokens, and all survive pauses and restarts. Compare with token_equal. */
+void envd_token(const struct api *api, const char *native_id, char token[TOKEN_SIZE]);
+void e2b_traffic_token(const struct api *api, const char *native_id, char token[TOKEN_SIZE]);
+
+/* For a call that has shown its authority: call_address, and fails unless it runs or now wakes. */
+int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error);
+/* Whether the error says that the call's sandbox is gone, is going, or does not run. */
+bool e2b_sandbox_is_away(const struct call *call, const struct error *error);
+
+/*
+ * The user of "Authorization: Basic", else of the query's `username`, else the sandbox's default.
+ * Whether the guest has that user is for the agent to say.
+ */
+int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *error);
+
+/* A request for a guest port. It has passed the traffic token's check, and e2b_admit. */
+struct e2b_port_request {
+    uint16_t port;
+    /* False if it came by the routing headers, and so on the origin of the API. */
+    bool has_own_origin;
+    /* The Host that the guest is to see, with the port filled in; NULL leaves it as it came. */
+    const char *masked_host;
+};
+
+/* Returns as a route's handler does. `request` is valid during the call. */
+int e2b_serve_port(struct call *call, const struct e2b_port_request *request, struct error *error);
