@@ -7,7 +7,7 @@
 
 #include "gateway/credentials.h"
 #include "gateway/flow.h"
-#include "gateway/http_fields.h"
+#include "http/field_list.h"
 #include "proto/policy.h"
 
 struct request_head {

@@ -36,7 +36,6 @@ gateway_relays = declare_dependency(
     'h2_relay.c',
     'h2_side.c',
     'h2_stream.c',
-    'http_fields.c',
     'http_grpc.c',
     'http_request.c',
     'http_response.c',

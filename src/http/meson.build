@@ -3,6 +3,7 @@ http_codec = declare_dependency(
   link_with: static_library(
     'http_codec',
     'body.c',
+    'field_list.c',
     'frame.c',
     'head.c',
     'target.c',

@@ -1,4 +1,4 @@
-/* Lists of header fields, and which fields never cross the gateway. No I/O; trusts nothing. */
+/* Lists of header fields, and which fields never cross a proxy. No I/O; trusts nothing. */
 #pragma once
 
 #include "http/head.h"

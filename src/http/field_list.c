@@ -1,4 +1,4 @@
-#include "gateway/http_fields.h"
+#include "http/field_list.h"
 
 #include <inttypes.h>
 #include <strings.h>
