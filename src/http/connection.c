@@ -120,7 +120,7 @@ static bool has_client_left(const struct connection *connection)
                            exchange->body.state != HTTP_BODY_ENDED && !connection->is_starved &&
                            connection->input.length > 0;
 
-    return connection->transport.has_ended && !has_unread_body;
+    return connection->transport.has_ended && !has_unread_body && !exchange->is_tunnel;
 }
 
 static void end_exchange(struct connection *connection)
@@ -180,7 +180,8 @@ static int64_t input_deadline(const struct connection *connection)
     if (connection->phase == CONNECTION_FLUSHING)
         return NEVER;
     if (connection->phase == CONNECTION_SERVING) {
-        bool awaits_body = connection->is_starved && !connection->is_upgraded;
+        bool awaits_body =
+            connection->is_starved && !connection->is_upgraded && !connection->exchange->is_tunnel;
         return awaits_body ? since + limits->body_ms : NEVER;
     }
     if (connection->is_surplus)

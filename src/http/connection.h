@@ -90,12 +90,14 @@ struct http_exchange {
     bool omits_content;
     bool keeps_alive;
     bool awaits_drain;
+    bool is_tunnel;
     /* Called when nothing has been sent for quiet_ms. */
     void (*on_quiet)(struct http_exchange *exchange);
     int64_t quiet_ms;
 
     void (*on_message)(void *context, enum websocket_opcode opcode, struct span payload);
     struct websocket_decoder decoder;
+    bool client_has_closed;
 };
 
 /* server.c */

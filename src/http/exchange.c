@@ -48,6 +48,18 @@ void exchange_refuse(struct http_exchange *exchange, int status, const char *mes
     http_abort(exchange);
 }
 
+static int read_target(struct http_exchange *exchange, struct error *error)
+{
+    const struct http_server_options *options = &exchange->connection->server->options;
+
+    if (http_target_parse(&exchange->target, exchange->head.target, error) == 0)
+        return 0;
+    if (!options->is_passed_on || !options->is_passed_on(&exchange->head))
+        return -1;
+    http_target_release(&exchange->target);
+    return http_target_parse_path(&exchange->target, exchange->head.target, error);
+}
+
 bool exchange_read_head(struct http_exchange *exchange)
 {
     struct connection *connection = exchange->connection;
@@ -62,7 +74,7 @@ bool exchange_read_head(struct http_exchange *exchange)
     connection_consume_up_to(connection, input);
     if (result == HTTP_PARSE_FAILED) {
         exchange_refuse(exchange, fault.status, fault.message);
-    } else if (http_target_parse(&exchange->target, exchange->head.target, &error) < 0) {
+    } else if (read_target(exchange, &error) < 0) {
         exchange_refuse(exchange, 400, error.message);
     } else if (connection->is_surplus) {
         exchange_refuse(exchange, 503, "the server has too many connections");
@@ -126,7 +138,8 @@ static void read_piece(struct http_exchange *exchange)
         return;
     } else if (content.length > 0) {
         deliver(exchange, content);
-    } else if (result == HTTP_PARSE_MORE) {
+    } else if (result == HTTP_PARSE_MORE &&
+               !(exchange->is_tunnel && connection->transport.has_ended)) {
         connection->is_starved = true;
     } else {
         exchange->has_read_all = true;
@@ -156,6 +169,11 @@ const struct http_head *http_request_head(const struct http_exchange *exchange)
 const struct http_target *http_request_target(const struct http_exchange *exchange)
 {
     return &exchange->target;
+}
+
+bool http_request_is_secure(const struct http_exchange *exchange)
+{
+    return exchange->connection->transport.tls != NULL;
 }
 
 void http_watch(struct http_exchange *exchange, const struct http_watcher *watcher, void *context)

@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "http/transport.h"
 
+/* Of silence, before the kernel starts to ask whether a client is still there. */
+#define PROBE_AFTER_SECONDS 60
+
 struct http_listener {
     int fd;
     SSL_CTX *tls;
@@ -63,6 +66,7 @@ static int bind_socket(struct http_listener *listener, const char *text, struct 
     union address address = {0};
     socklen_t size = sizeof(address);
     const int on = 1;
+    const int silence = PROBE_AFTER_SECONDS;
 
     if (!parse_address(text, &address))
         return FAIL(error, ERROR_INVALID,
@@ -70,10 +74,12 @@ static int bind_socket(struct http_listener *listener, const char *text, struct 
                     "localhost:8080",
                     text);
     listener->fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    /* Accepted sockets inherit TCP_NODELAY. */
+    /* Accepted sockets inherit the options. */
     if (listener->fd < 0 ||
         setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
         setsockopt(listener->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+        setsockopt(listener->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) < 0 ||
+        setsockopt(listener->fd, IPPROTO_TCP, TCP_KEEPIDLE, &silence, sizeof(silence)) < 0 ||
         bind(listener->fd, &address.any, size) < 0 || listen(listener->fd, SOMAXCONN) < 0 ||
         getsockname(listener->fd, &address.any, &size) < 0)
         return FAIL_ERRNO(error, "cannot listen on %s", text);
@@ -153,7 +159,7 @@ bool http_listener_is_loopback(const struct http_listener *listener)
     return listener->is_loopback;
 }
 
-int listener_fd(const struct http_listener *listener)
+int http_listener_fd(const struct http_listener *listener)
 {
     return listener->fd;
 }

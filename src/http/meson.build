@@ -22,6 +22,7 @@ http = declare_dependency(
     'server.c',
     'sse.c',
     'transport.c',
+    'tunnel.c',
     'websocket.c',
     dependencies: [http_codec, libuv],
   ),

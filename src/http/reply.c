@@ -56,7 +56,8 @@ static bool can_find_next_request(const struct http_exchange *exchange)
 
 static bool is_chunking(const struct http_exchange *exchange)
 {
-    return exchange->reply_remaining == HTTP_LENGTH_UNKNOWN && exchange->head.minor_version > 0;
+    return exchange->reply_remaining == HTTP_LENGTH_UNKNOWN && exchange->head.minor_version > 0 &&
+           !exchange->is_tunnel;
 }
 
 static void start(struct http_exchange *exchange, int status, const char *content_type,

@@ -122,7 +122,7 @@ static void on_acceptable(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 static struct http_limits with_defaults(struct http_limits limits)
 {
     return (struct http_limits){
-        .connections = limits.connections ? limits.connections : 1024,
+        .connections = limits.connections ? limits.connections : 2048,
         .head_ms = limits.head_ms ? limits.head_ms : SECONDS_IN_MS(20),
         .body_ms = limits.body_ms ? limits.body_ms : SECONDS_IN_MS(30),
         .write_ms = limits.write_ms ? limits.write_ms : SECONDS_IN_MS(60),
@@ -136,7 +136,7 @@ struct http_server *http_server_start(uv_loop_t *loop, struct http_listener *lis
                                       struct error *error)
 {
     struct http_server *server = NEW(struct http_server);
-    int result = uv_poll_init_socket(loop, &server->poll, listener_fd(listener));
+    int result = uv_poll_init_socket(loop, &server->poll, http_listener_fd(listener));
 
     if (result < 0) {
         error_set(error, ERROR_INTERNAL, "cannot serve HTTP: %s", uv_strerror(result));

@@ -25,7 +25,7 @@ struct http_exchange;
 
 /* A member that is 0 takes its default. */
 struct http_limits {
-    size_t connections; /* 1024; a newcomer displaces a silent one, or else gets 503 */
+    size_t connections; /* 2048; a newcomer displaces a silent one, or else gets 503 */
     int64_t head_ms;    /* 20 s for the TLS handshake and a whole head */
     int64_t body_ms;    /* 30 s for each HTTP_PROGRESS_BYTES of a body that is being read */
     int64_t write_ms;   /* 60 s to accept any of a reply, other than events and WebSockets */
@@ -48,6 +48,11 @@ struct http_server_options {
                        void *context);
     void *context;
     struct http_limits limits;
+    /*
+     * Optional. Whether a request is for another server, which may accept a target that this one
+     * would refuse. Such a target reads as having no parameters, and its path may not decode.
+     */
+    bool (*is_passed_on)(const struct http_head *head);
 };
 
 /* Takes the listener, even on failure. It lives, with its URL, until the server is stopped. */
@@ -64,6 +69,8 @@ void http_server_stop(struct http_server *server);
 
 const struct http_head *http_request_head(const struct http_exchange *exchange);
 const struct http_target *http_request_target(const struct http_exchange *exchange);
+/* Whether it came over TLS. */
+bool http_request_is_secure(const struct http_exchange *exchange);
 
 /* Each is optional. */
 struct http_watcher {

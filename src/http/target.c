@@ -56,8 +56,7 @@ static int check_characters(const char *text, struct error *error)
     return 0;
 }
 
-/* What follows the scheme and host, or NULL when the target has neither form. */
-static const char *skip_origin(const char *text)
+const char *http_target_local(const char *text)
 {
     static const char *const schemes[] = {"http://", "https://"};
 
@@ -91,20 +90,26 @@ static int parse_query(struct http_target *target, char *query, struct error *er
     return 0;
 }
 
-int http_target_parse(struct http_target *target, const char *text, struct error *error)
+int http_target_parse_path(struct http_target *target, const char *text, struct error *error)
 {
-    const char *local = skip_origin(text);
+    const char *local = http_target_local(text);
 
     *target = (struct http_target){.path = ""};
     if (!local)
         return FAIL(error, ERROR_INVALID, "the request's target must be a path or an HTTP URL");
-    if (check_characters(text, error) < 0)
-        return -1;
     target->text = xstrdup(local);
-    char *query = target->text;
-    const char *path = strsep(&query, "?");
-    target->path = *path ? path : "/";
-    return query ? parse_query(target, query, error) : 0;
+    target->text[strcspn(local, "?")] = '\0';
+    target->path = *target->text ? target->text : "/";
+    return 0;
+}
+
+int http_target_parse(struct http_target *target, const char *text, struct error *error)
+{
+    *target = (struct http_target){.path = ""};
+    if (check_characters(text, error) < 0 || http_target_parse_path(target, text, error) < 0)
+        return -1;
+    /* The query is still there, behind the path's NUL. */
+    return strchr(text, '?') ? parse_query(target, strchr(target->text, '\0') + 1, error) : 0;
 }
 
 void http_target_release(struct http_target *target)

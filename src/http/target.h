@@ -21,6 +21,10 @@ struct http_target {
 
 /* Accepts "/path?query" and "http://host/path?query". Release the target even after a failure. */
 int http_target_parse(struct http_target *target, const char *text, struct error *error);
+/* The same, but nothing is decoded or checked, and the query is left out. */
+int http_target_parse_path(struct http_target *target, const char *text, struct error *error);
+/* What follows the scheme and host, or NULL when the target has neither form. */
+const char *http_target_local(const char *text);
 void http_target_release(struct http_target *target);
 /* The value of the first parameter of that name, or NULL. */
 const char *http_target_parameter(const struct http_target *target, const char *name);

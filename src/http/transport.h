@@ -15,7 +15,6 @@ struct transport {
     bool waits_to_write;
 };
 
-int listener_fd(const struct http_listener *listener);
 /* Fails with errno set. */
 int transport_accept(struct transport *transport, const struct http_listener *listener);
 

@@ -87,6 +87,11 @@ void websocket_close(struct http_exchange *exchange, enum websocket_status statu
     connection_flush(exchange->connection);
 }
 
+bool websocket_client_has_closed(const struct http_exchange *exchange)
+{
+    return exchange->client_has_closed;
+}
+
 static void dispatch(struct http_exchange *exchange, const struct websocket_message *message)
 {
     switch (message->opcode) {
@@ -99,6 +104,7 @@ static void dispatch(struct http_exchange *exchange, const struct websocket_mess
         break;
     case WEBSOCKET_CLOSE:
         websocket_send(exchange, WEBSOCKET_CLOSE, message->payload);
+        exchange->client_has_closed = true;
         exchange->reply = REPLY_FINISHED;
         break;
     default:

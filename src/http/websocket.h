@@ -27,6 +27,8 @@ int websocket_accept(struct http_exchange *exchange, const struct websocket_opti
 /* Always takes all of `payload`. False means: send no more until on_drain. */
 bool websocket_send(struct http_exchange *exchange, enum websocket_opcode opcode,
                     struct span payload);
+/* Whether the client began the closing handshake, as opposed to vanishing or being closed. */
+bool websocket_client_has_closed(const struct http_exchange *exchange);
 /* What was sent before is still delivered. No further message comes; on_close follows. */
 void websocket_close(struct http_exchange *exchange, enum websocket_status status,
                      const char *reason);
