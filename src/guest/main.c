@@ -18,6 +18,7 @@
 #include "guest/boot.h"
 #include "guest/files.h"
 #include "guest/identity.h"
+#include "guest/port.h"
 #include "guest/process.h"
 #include "guest/process_requests.h"
 #include "guest/sentry.h"
@@ -65,6 +66,7 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_RESIZE] = handle_resize,
     [MESSAGE_GET_PROCESS] = handle_get_process,
     [MESSAGE_PROCESSES] = handle_processes,
+    [MESSAGE_CONNECT] = handle_connect,
     [MESSAGE_FILE_STAT] = handle_file,
     [MESSAGE_FILE_LIST] = handle_file,
     [MESSAGE_FILE_READ] = handle_file,

@@ -19,6 +19,7 @@ agent = executable(
   'loop.c',
   'main.c',
   'network.c',
+  'port.c',
   'process.c',
   'process_io.c',
   'process_requests.c',

@@ -8,9 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Every guest has the same address, so a clone needs no renumbering. */
 #define INTERFACE "eth0"
-#define ADDRESS "169.254.0.21"
 #define NETMASK "255.255.255.252"
 #define GATEWAY "169.254.0.22"
 
@@ -39,7 +37,7 @@ static int bring_up(int control, const char *name)
 int boot_network(struct error *error)
 {
     AUTO_CLOSE int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq address = {.ifr_name = INTERFACE, .ifr_addr = address_of(ADDRESS)};
+    struct ifreq address = {.ifr_name = INTERFACE, .ifr_addr = address_of(GUEST_ADDRESS)};
     struct ifreq netmask = {.ifr_name = INTERFACE, .ifr_netmask = address_of(NETMASK)};
     struct rtentry route = {
         .rt_dst = address_of("0.0.0.0"),

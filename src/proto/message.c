@@ -50,6 +50,7 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_RESIZE] = {true, {FIELD(resize.id), FIELD(resize.columns), FIELD(resize.rows)}},
     [MESSAGE_GET_PROCESS] = {true, {FIELD(target.id)}},
     [MESSAGE_PROCESSES] = {.defined = true},
+    [MESSAGE_CONNECT] = {true, {FIELD(connect.port)}},
     [MESSAGE_FILE_STAT] = {true, {FILE_FIELDS}},
     [MESSAGE_FILE_LIST] = {true, {FILE_FIELDS, FIELD(file.depth)}},
     [MESSAGE_FILE_READ] = {true, {FILE_FIELDS, FIELD(file.offset), FIELD(file.length)}},
@@ -109,6 +110,8 @@ static bool is_in_range(const struct message *message)
     case MESSAGE_ENTRY:
         return message->entry.path[0] == '/' && strlen(message->entry.path) < GUEST_PATH_MAX &&
                strlen(message->entry.target) < GUEST_PATH_MAX && message->entry.size <= INT64_MAX;
+    case MESSAGE_CONNECT:
+        return message->connect.port > 0 && message->connect.port <= UINT16_MAX;
     case MESSAGE_IDENTIFY:
         return message->identify.seed.length == GUEST_SEED_SIZE;
     case MESSAGE_FILE_WRITE:

@@ -65,6 +65,9 @@ enum message_type {
     MESSAGE_FILE_SYMLINK = 83, /* -> OK */
     MESSAGE_FILE_BATCH = 84,   /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
 
+    /* -> OK once connected. Then DATA... END each way, at the same time, and after both ENDs OK. */
+    MESSAGE_CONNECT = 105,
+
     /* Requests that the keeper answers itself. */
     MESSAGE_WATCH = 192,         /* -> READY once the agent has answered; closed when the VM ends */
     MESSAGE_PAUSE = 193,         /* -> OK */
@@ -182,6 +185,10 @@ struct message {
             uint32_t columns;
             uint32_t rows;
         } resize;
+        /* Over TCP, to a server in the guest. ERROR_NOT_FOUND says that there is none. */
+        struct {
+            uint32_t port;
+        } connect;
         /* Every FILE_ request has `user`, all but BATCH `path`, and the fields that name it. */
         struct {
             const char *user;

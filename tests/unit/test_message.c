@@ -89,6 +89,7 @@ TEST(requests_keep_their_encoding)
     EXPECT("\x52" "u\0p\0o\0", MESSAGE_FILE_RENAME, .file = {"u", "p", "o"});
     EXPECT("\x53" "u\0p\0o\0\1", MESSAGE_FILE_SYMLINK, .file = {"u", "p", "o", .parents = true});
     EXPECT("\x54" "u\0", MESSAGE_FILE_BATCH, .file = {"u"});
+    EXPECT("\x69" U32("\2"), MESSAGE_CONNECT, .connect = {2});
     EXPECT("\xc0", MESSAGE_WATCH);
     EXPECT("\xc1", MESSAGE_PAUSE);
     EXPECT("\xc2", MESSAGE_RESUME);
@@ -105,6 +106,8 @@ TEST(fields_out_of_range_are_refused)
         {MESSAGE_OUTPUT, .output = {1, false, {bytes, sizeof(bytes)}}},
         {MESSAGE_OUTPUT, .output = {UINT64_C(1) << 53}},
         {MESSAGE_GAP, .gap = {UINT64_C(1) << 53}},
+        {MESSAGE_CONNECT, .connect = {0}},
+        {MESSAGE_CONNECT, .connect = {65536}},
         {MESSAGE_ERROR, .error = {0}},
         {MESSAGE_ERROR, .error = {ERROR_CODE_END}},
         {MESSAGE_EXITED, .exited = {0, 0}},
