@@ -66,6 +66,7 @@ struct core {
 
     struct list attachments;
     struct list file_changes;
+    struct list ports;
 
     struct base *default_base;
     uv_timer_t refill_timer;

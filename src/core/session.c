@@ -6,8 +6,23 @@
 #include "core/attachment.h"
 #include "core/file_change.h"
 
+static const char *const id_prefixes[SESSION_KIND_COUNT] = {
+    [SESSION_PROCESS] = PROCESS_ID_PREFIX,
+    [SESSION_TERMINAL] = TERMINAL_ID_PREFIX,
+    [SESSION_PORT] = PORT_ID_PREFIX,
+};
+
+static void end_ports(struct core *core, const char *id, enum error_code code, const char *reason)
+{
+    struct error why;
+
+    error_set(&why, code, "%s", reason);
+    ports_end(core, id, &why);
+}
+
 void sessions_init(struct core *core)
 {
+    list_init(&core->ports);
     list_init(&core->attachments);
     list_init(&core->file_changes);
 }
@@ -16,6 +31,7 @@ void sessions_expire(struct core *core)
 {
     struct error error;
 
+    ports_expire(core);
     if (store_delete_expired_sessions(core->store, &error) < 0)
         log_warning("cannot expire sessions: %s", error.message);
 }
@@ -25,6 +41,7 @@ void sessions_forget_sandbox(struct core *core, const char *sandbox_id)
     struct error error;
 
     attachments_end(core, sandbox_id, ATTACHMENT_SANDBOX_DELETED);
+    end_ports(core, sandbox_id, ERROR_UNAVAILABLE, "the sandbox was deleted");
     if (store_delete_sessions_of(core->store, sandbox_id, &error) < 0)
         log_warning("cannot delete the sessions of %s: %s", sandbox_id, error.message);
 }
@@ -32,12 +49,17 @@ void sessions_forget_sandbox(struct core *core, const char *sandbox_id)
 void sessions_release(struct core *core)
 {
     attachments_end(core, NULL, ATTACHMENT_SERVER_STOPPING);
+    end_ports(core, NULL, ERROR_UNAVAILABLE, "the server is stopping");
     file_changes_abandon(core);
 }
 
 bool session_id_is_valid(const char *id)
 {
-    return id_is_valid(id, PROCESS_ID_PREFIX) || id_is_valid(id, TERMINAL_ID_PREFIX);
+    for (size_t kind = 0; kind < ARRAY_SIZE(id_prefixes); kind++) {
+        if (id_is_valid(id, id_prefixes[kind]))
+            return true;
+    }
+    return false;
 }
 
 bool session_token_is_valid(const char *token)
@@ -84,36 +106,70 @@ static int insert(struct store *store, const struct session_record *record,
     return store_put_idempotent(store, idempotency, record->id, IDEMPOTENCY_LIFETIME_MS, error);
 }
 
+/* The caller has set what is particular to the record's kind. */
+static int create(struct sandbox *sandbox, const struct command *command,
+                  const struct idempotency *idempotency, struct session_grant *grant,
+                  struct error *error)
+{
+    struct store *store = sandbox->core->store;
+    struct session_record *record = &grant->record;
+
+    record->ordinal = core_next_ordinal(sandbox->core);
+    record->state = SESSION_PENDING;
+    record->created_ms = clock_wall_ms();
+    record->expires_ms = record->created_ms + SESSION_LIFETIME_MS;
+    id_generate(record->id, id_prefixes[record->kind]);
+    text_copy(record->tenant, sizeof(record->tenant), sandbox->record.tenant);
+    text_copy(record->sandbox_id, sizeof(record->sandbox_id), sandbox->record.id);
+    issue_token(grant, record->created_ms);
+
+    if (store_begin(store, SURVIVES_CRASH, error) < 0)
+        return -1;
+    return store_end(store, insert(store, record, command, idempotency, error), error);
+}
+
 int session_create(struct sandbox *sandbox, enum session_kind kind, const struct command *command,
                    const struct idempotency *idempotency, struct session_grant *grant,
                    struct error *error)
 {
-    struct store *store = sandbox->core->store;
-    struct session_record *record = &grant->record;
     struct command stored = *command;
-    int64_t now_ms = clock_wall_ms();
 
     if (sandbox_check_usable(sandbox, error) < 0)
         return -1;
     if (!stored.user)
         stored.user = sandbox->record.user;
-    *record = (struct session_record){
-        .ordinal = core_next_ordinal(sandbox->core),
+    grant->record = (struct session_record){
         .kind = kind,
-        .state = SESSION_PENDING,
         .takes_input = command->open_stdin || command->columns > 0,
         .has_terminal = command->columns > 0,
-        .created_ms = now_ms,
-        .expires_ms = now_ms + SESSION_LIFETIME_MS,
     };
-    id_generate(record->id, kind == SESSION_TERMINAL ? TERMINAL_ID_PREFIX : PROCESS_ID_PREFIX);
-    text_copy(record->tenant, sizeof(record->tenant), sandbox->record.tenant);
-    text_copy(record->sandbox_id, sizeof(record->sandbox_id), sandbox->record.id);
-    issue_token(grant, now_ms);
+    return create(sandbox, &stored, idempotency, grant, error);
+}
 
-    if (store_begin(store, SURVIVES_CRASH, error) < 0)
-        return -1;
-    return store_end(store, insert(store, record, &stored, idempotency, error), error);
+int session_create_for_port(struct sandbox *sandbox, uint16_t port, enum port_protocol protocol,
+                            const struct idempotency *idempotency, struct session_grant *grant,
+                            struct error *error)
+{
+    grant->record = (struct session_record){
+        .kind = SESSION_PORT,
+        .target_port = port,
+        .target_protocol = protocol,
+    };
+    return create(sandbox, NULL, idempotency, grant, error);
+}
+
+struct sandbox *session_use_port(struct core *core, const struct session_record *session,
+                                 struct port_request *request, struct error *error)
+{
+    struct session_record opened = *session;
+
+    opened.state = SESSION_OPEN;
+    opened.updated_ms = opened.first_attached_ms = clock_wall_ms();
+    if (session->state == SESSION_PENDING && store_update_session(core->store, &opened, error) < 0)
+        return NULL;
+    *request = (struct port_request){session->target_port, PORT_BY_SESSION, session->id,
+                                     session->expires_ms};
+    return sandbox_find(core, session->tenant, session->sandbox_id, error);
 }
 
 int session_renew(struct core *core, const char *tenant, const char *id,
@@ -144,6 +200,7 @@ int session_revoke(struct core *core, struct session_record *record, struct erro
     if (store_update_session(core->store, record, error) < 0)
         return -1;
     attachments_end(core, record->id, ATTACHMENT_REVOKED);
+    end_ports(core, record->id, ERROR_FORBIDDEN, "the session was revoked");
     return 0;
 }
 

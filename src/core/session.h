@@ -1,14 +1,17 @@
 /*
- * Sessions. A session names one command in one sandbox, and has a short-lived token with which a
- * client attaches to it (attachment.h). All of it is in the store, so it outlives the server.
+ * Sessions. A session names one command (attachment.h) or one port (port.h) in one sandbox, and has
+ * a short-lived token with which a client gets there. All of it is in the store, so it outlives the
+ * server.
  */
 #pragma once
 
+#include "core/port.h"
 #include "core/sandbox.h"
 #include "store/sessions.h"
 
 #define PROCESS_ID_PREFIX "proc_"
 #define TERMINAL_ID_PREFIX "term_"
+#define PORT_ID_PREFIX "port_"
 #define SESSION_TOKEN_PREFIX "dpt_"
 #define SESSION_TOKEN_BYTES ((size_t)32)
 #define SESSION_TOKEN_SIZE (sizeof(SESSION_TOKEN_PREFIX) + 2 * SESSION_TOKEN_BYTES)
@@ -36,10 +39,17 @@ bool session_token_is_valid(const char *token);
 int session_create(struct sandbox *sandbox, enum session_kind kind, const struct command *command,
                    const struct idempotency *idempotency, struct session_grant *grant,
                    struct error *error);
+/* Connects nothing yet, so the sandbox need not run. */
+int session_create_for_port(struct sandbox *sandbox, uint16_t port, enum port_protocol protocol,
+                            const struct idempotency *idempotency, struct session_grant *grant,
+                            struct error *error);
+/* Notes that a port session is in use. Returns its sandbox, with the request for port_connect. */
+struct sandbox *session_use_port(struct core *core, const struct session_record *session,
+                                 struct port_request *request, struct error *error);
 /* Replaces the token. A revoked, expired or unknown session is ERROR_CONFLICT. */
 int session_renew(struct core *core, const char *tenant, const char *id,
                   struct session_grant *grant, struct error *error);
-/* Ends the token and any attachment. The process is left alone. */
+/* Ends the token, and any attachment or connection. A process is left alone. */
 int session_revoke(struct core *core, struct session_record *record, struct error *error);
 
 /* Fails with ERROR_NOT_FOUND. */

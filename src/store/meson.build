@@ -2,6 +2,7 @@ store = declare_dependency(
   link_with: static_library(
     'store',
     'audit.c',
+    'exposures.c',
     'idempotency.c',
     'operations.c',
     'sandboxes.c',

@@ -7,11 +7,13 @@
 
 #define COLUMNS                                                                                    \
     "id, tenant, sandbox_id, ordinal, kind, state, open_stdin, terminal_columns, token_hash, "     \
-    "token_expires_at, attach_count, first_attached_at, created_at, updated_at, expires_at"
+    "token_expires_at, attach_count, first_attached_at, created_at, updated_at, expires_at, "      \
+    "target_port, target_protocol"
 
 static const char *const kind_names[SESSION_KIND_COUNT] = {
     [SESSION_PROCESS] = "process",
     [SESSION_TERMINAL] = "terminal",
+    [SESSION_PORT] = "port",
 };
 
 static const char *const state_names[SESSION_STATE_COUNT] = {
@@ -41,16 +43,22 @@ void command_release(struct command *command)
 int store_insert_session(struct store *store, const struct session_record *record,
                          const struct command *command, struct error *error)
 {
+    const char *protocol =
+        record->target_port ? port_protocol_names[record->target_protocol] : NULL;
+
     if (STORE_RUN(store, error,
                   "INSERT INTO sessions (" COLUMNS ") "
-                  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12)",
+                  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12, $13, $14)",
                   SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
                   SQL_INT(record->ordinal), SQL_TEXT(kind_names[record->kind]),
-                  SQL_TEXT(state_names[record->state]), SQL_INT(command->open_stdin),
-                  SQL_INT(command->columns), SQL_TEXT(record->token_hash),
+                  SQL_TEXT(state_names[record->state]), SQL_INT(command && command->open_stdin),
+                  SQL_INT(command ? command->columns : 0), SQL_TEXT(record->token_hash),
                   SQL_INT(record->token_expires_ms), SQL_INT(record->created_ms),
-                  SQL_INT(record->expires_ms)) < 0)
+                  SQL_INT(record->expires_ms), SQL_INT(record->target_port),
+                  SQL_TEXT(protocol)) < 0)
         return -1;
+    if (!command)
+        return 0;
     return STORE_RUN(store, error,
                      "INSERT INTO commands (session_id, arguments, env, cwd, run_as, "
                      "terminal_rows, timeout_ns) VALUES ($1, $2, $3, $4, $5, $6, $7)",
@@ -85,7 +93,9 @@ static int next_record(struct rows *rows, struct session_record *record, struct 
 
     int kind = rows_name(rows, 4, kind_names, SESSION_KIND_COUNT);
     int state = rows_name(rows, 5, state_names, SESSION_STATE_COUNT);
-    if (kind < 0 || state < 0)
+    int protocol =
+        kind == SESSION_PORT ? rows_name(rows, 16, port_protocol_names, PORT_PROTOCOL_COUNT) : 0;
+    if (kind < 0 || state < 0 || protocol < 0)
         return FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", rows_text(rows, 0));
 
     *record = (struct session_record){
@@ -100,6 +110,8 @@ static int next_record(struct rows *rows, struct session_record *record, struct 
         .created_ms = rows_int(rows, 12),
         .updated_ms = rows_int(rows, 13),
         .expires_ms = rows_int(rows, 14),
+        .target_port = (uint16_t)rows_int(rows, 15),
+        .target_protocol = protocol,
     };
     text_copy(record->id, sizeof(record->id), rows_text(rows, 0));
     text_copy(record->tenant, sizeof(record->tenant), rows_text(rows, 1));
@@ -182,16 +194,18 @@ int store_evict_session(struct store *store, const char *sandbox_id, struct erro
     return STORE_RUN(store, error,
                      "DELETE FROM sessions WHERE id = (SELECT id FROM sessions "
                      "WHERE sandbox_id = $1 AND (state IN ('closed', 'revoked', 'failed') OR "
-                     "expires_at <= $2 OR (state = 'pending' AND token_expires_at <= $2)) "
+                     "expires_at <= $2 OR "
+                     "((state = 'pending' OR kind = 'port') AND token_expires_at <= $2)) "
                      "ORDER BY ordinal LIMIT 1)",
                      SQL_TEXT(sandbox_id), SQL_INT(clock_wall_ms()));
 }
 
 int store_delete_expired_sessions(struct store *store, struct error *error)
 {
-    return STORE_RUN(store, error,
-                     "DELETE FROM sessions WHERE expires_at <= $1 AND state <> 'open'",
-                     SQL_INT(clock_wall_ms()));
+    return STORE_RUN(
+        store, error,
+        "DELETE FROM sessions WHERE expires_at <= $1 AND (state <> 'open' OR kind = 'port')",
+        SQL_INT(clock_wall_ms()));
 }
 
 int store_delete_sessions_of(struct store *store, const char *sandbox_id, struct error *error)

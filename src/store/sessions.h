@@ -1,20 +1,22 @@
-/* Records of sessions, each with the command that it runs. A token is kept only as its hash. */
+/* Records of sessions, and of the commands that they run. A token is kept only as its hash. */
 #pragma once
 
 #include "base/crypto.h"
+#include "store/exposures.h"
 #include "store/operations.h"
 
 /* Both are stored by name. */
 enum session_kind {
     SESSION_PROCESS,
     SESSION_TERMINAL,
+    SESSION_PORT,
     SESSION_KIND_COUNT,
 };
 
 enum session_state {
     SESSION_PENDING,   /* the guest has not heard of it */
     SESSION_ATTACHING, /* the guest was asked to start the command, and may have */
-    SESSION_OPEN,      /* the command has started */
+    SESSION_OPEN,      /* the command has started, or the port has been used */
     SESSION_CLOSED,    /* a client has been told of its exit */
     SESSION_REVOKED,
     SESSION_FAILED, /* the command could not start, or the guest has forgotten it */
@@ -33,6 +35,8 @@ struct session_record {
     enum session_state state;
     bool takes_input;
     bool has_terminal;
+    uint16_t target_port; /* 0 unless it is a port session */
+    enum port_protocol target_protocol;
     char token_hash[SHA256_HEX_SIZE];
     int64_t token_expires_ms;
     int64_t attach_count;
@@ -57,6 +61,7 @@ struct command {
 void command_release(struct command *command);
 #define AUTO_COMMAND __attribute__((cleanup(command_release)))
 
+/* `command` is NULL for a kind that runs none. */
 int store_insert_session(struct store *store, const struct session_record *record,
                          const struct command *command, struct error *error);
 /* Writes what can change. Once the command has started, its variables are erased. */
@@ -77,9 +82,8 @@ int store_list_sessions(struct store *store, const char *sandbox_id, const char 
                         struct error *error);
 int store_count_sessions(struct store *store, const char *sandbox_id, struct error *error);
 
-/* Deletes the oldest that has ended, or expired, or lost its token unused. Returns 0 if there is
- * none. */
+/* Deletes the oldest that has ended, expired, or lost its token and runs nothing. 0 if none has. */
 int store_evict_session(struct store *store, const char *sandbox_id, struct error *error);
-/* Spares open ones: their processes may still run, and are described from these records. */
+/* Spares those whose process may still run, since it is described from its record. */
 int store_delete_expired_sessions(struct store *store, struct error *error);
 int store_delete_sessions_of(struct store *store, const char *sandbox_id, struct error *error);

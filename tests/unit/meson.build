@@ -6,6 +6,7 @@ sessions_alone = declare_dependency(
     '../../src/core/attachment.c',
     '../../src/core/file_change.c',
     '../../src/core/input.c',
+    '../../src/core/port.c',
     '../../src/core/query.c',
     '../../src/core/session.c',
   ),

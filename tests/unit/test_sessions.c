@@ -1,6 +1,6 @@
 /*
- * Sessions, attachments, input and queries, on a real store. The test plays the guest, so it can
- * say what no honest agent would, and it can age records.
+ * Sessions, attachments, input, ports and queries, on a real store. The test plays the guest, so it
+ * can say what no honest agent would, and it can age records.
  */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -16,7 +16,7 @@
 #include "core/query.h"
 #include "store/query.h"
 
-#define STREAMS_MAX (2 * FILE_CHANGES_MAX)
+#define STREAMS_MAX (2 * FILE_CHANGES_MAX + PORT_CONNECTIONS_MAX)
 #define MESSAGES_MAX 4
 
 // clang-format off
@@ -447,6 +447,64 @@ static void input_is_acknowledged_whole_and_only_once(UNUSED void **state)
     input_free(input);
 }
 
+static void ignore(UNUSED void *owner)
+{
+}
+
+static void ignore_bytes(UNUSED void *owner, UNUSED struct span bytes)
+{
+}
+
+static struct port_connection *connect_to_port(void)
+{
+    static const struct port_handler handler = {ignore, ignore_bytes, ignore, on_drain, on_done};
+    static const struct port_request request = {80, PORT_BY_TOKEN};
+
+    return port_connect(&the_sandbox, &request, &handler, NULL, &last_error);
+}
+
+static void a_port_takes_its_messages_only_in_order(UNUSED void **state)
+{
+    static const struct message flawed[][MESSAGES_MAX] = {
+        {DATA(1)}, {END}, {OK, OK}, {OK, ENTRY}, {OK, END, DATA(1)}, {OK, END, END}, {OK, END, OK},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(flawed); i++) {
+        assert_non_null(connect_to_port());
+        say_all(flawed[i]);
+    }
+    assert_int_equal(world.failures, ARRAY_SIZE(flawed));
+
+    port_send_end(connect_to_port());
+    say_all((struct message[MESSAGES_MAX]){OK, DATA(1), END, OK});
+    assert_int_equal(world.successes, 1);
+}
+
+static int take_every_connection(void)
+{
+    int count = 0;
+
+    while (connect_to_port())
+        count++;
+    assert_int_equal(last_error.code, ERROR_BUSY);
+    return count;
+}
+
+static void one_tenant_cannot_take_every_connection_to_ports(UNUSED void **state)
+{
+    static char other[] = "other";
+    int total = take_every_connection();
+
+    assert_int_equal(total, PORT_CONNECTIONS_PER_SANDBOX_MAX);
+    for (int taken = total; taken > 0; total += taken) {
+        the_sandbox.record.id[strlen("sbx_")]++;
+        taken = take_every_connection();
+    }
+    assert_int_equal(total, PORT_CONNECTIONS_MAX - PORT_CONNECTIONS_RESERVED);
+    the_sandbox.record.tenant = other;
+    assert_int_equal(take_every_connection(), PORT_CONNECTIONS_FEW);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -464,6 +522,8 @@ int main(void)
         TEST(only_an_ended_session_makes_room),
         TEST(bytes_wait_for_a_resize_but_a_signal_not_for_bytes),
         TEST(input_is_acknowledged_whole_and_only_once),
+        TEST(a_port_takes_its_messages_only_in_order),
+        TEST(one_tenant_cannot_take_every_connection_to_ports),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
