@@ -124,9 +124,9 @@ struct policy_binding {
 };
 
 /*
- * The headers that are set on a request, each by the first credential rule that matches, or else
- * the first header rule. Returns how many. It grants nothing, and knows neither the transport nor
- * the hosts of a secret.
+ * The headers that are set on a request: each by the first credential rule that matches, and the
+ * rest by the first header rule for its host alone. Returns how many. It grants nothing, and knows
+ * neither the transport nor the hosts of a secret.
  */
 size_t policy_find_bindings(const struct policy *policy, const struct policy_request *request,
                             struct policy_binding bindings[POLICY_HEADERS_MAX]);

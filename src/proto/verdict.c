@@ -407,7 +407,7 @@ size_t policy_find_bindings(const struct policy *policy, const struct policy_req
         const struct header_rule *rule = &policy->header_rules[i];
 
         if (matches_host(&rule->destination, &to, false))
-            count = add_bindings(bindings, count, rule->bindings, rule->binding_count);
+            return add_bindings(bindings, count, rule->bindings, rule->binding_count);
     }
     return count;
 }

@@ -223,9 +223,10 @@ TEST(a_header_rule_joins_its_parts_and_keeps_credentials_off_plain_http)
 
     use_header_rules(
         "{'domain': 'a.example.org', 'headers': {'X-Plain': [{'text': ' a-long-text '}], "
-        "'X-Mixed': [{'text': 'a='}, {'secret': 'd'}, {'text': ';b='}, {'secret': 'd'}]}}, "
+        "'X-Mixed': [{'text': 'a='}, {'secret': 'd'}, {'text': ';b='}, {'secret': 'd'}], "
+        "'Api-Key': [{'text': 'spelt-out-key'}]}}, "
         "{'wildcard_domain': '*.example.org', 'headers': {'x-plain': [{'text': 'wide'}], "
-        "'Api-Key': [{'text': 'spelt-out-key'}]}}");
+        "'X-Other': [{'text': 'wide'}]}}");
     assert_sent(request, 0,
                 "X-Plain=a-long-text;X-Mixed=a=first-value;b=first-value;Api-Key=spelt-out-key;");
     assert_int_equal(injection.event_count, 2);
@@ -238,6 +239,7 @@ TEST(a_header_rule_joins_its_parts_and_keeps_credentials_off_plain_http)
     assert_sent(request, 0, "x-plain=mine;X-Mixed=mine;");
     request.is_echoed = request.is_verified_tls = false;
     assert_sent(request, 0, "X-Mixed=mine;X-Plain=a-long-text;");
+    assert_sent(GET("b.example.org", {"A", "b"}), 0, "A=b;x-plain=wide;X-Other=wide;");
     assert_sent(GET("example.org", {"A", "b"}), 0, "A=b;");
 }
 
