@@ -81,9 +81,23 @@ int secrets_check_policy(struct core *core, const char *tenant, const json_t *po
 json_t *secrets_for_gateway(struct core *core, const char *tenant, const json_t *grants,
                             const json_t *policy, struct error *error);
 
-/* The texts of a policy's header rules. */
+/* The parts of a policy's header rules. */
 
-/* Encrypts them in place, but for short words beside another part. */
+struct header_part {
+    const char *tenant;
+    const char *host;
+    const char *header;
+    bool is_alone; /* in its header */
+    json_t *value;
+};
+
+typedef int header_part_changer(struct core *core, const struct header_part *part,
+                                struct error *error);
+
+/* Stops at the first failure, and adds to the error where that was. */
+int header_parts_change(struct core *core, const char *tenant, json_t *policy,
+                        header_part_changer *change, struct error *error);
+/* Encrypts their texts in place, but for short words beside another part. */
 int secrets_seal_policy(struct core *core, const char *tenant, json_t *policy, struct error *error);
 /* A copy with none of them sealed, for a gateway. */
 json_t *secrets_open_policy(struct core *core, const char *tenant, const json_t *policy,

@@ -7,72 +7,68 @@
 /* Beside a secret, a text that is shorter than this is a word such as "Bearer ". */
 #define SEALED_TEXT_MIN 8
 
-typedef int part_changer(struct core *core, const json_t *binding, const json_t *parts,
-                         json_t *part, struct error *error);
-
 /* A sealed text opens only for the tenant, the host and the header that it was given for. */
-static json_t *binding_of(const char *tenant, const json_t *rule, const char *header)
+static json_t *binding_of(const struct header_part *part)
 {
-    AUTO_FREE char *name = xstrdup(header);
+    AUTO_FREE char *name = xstrdup(part->header);
 
     for (char *at = name; *at; at++)
         *at = (char)tolower((uint8_t)*at);
-    return json_pack("[ssss]", "header", tenant, header_rule_host(rule), name);
+    return json_pack("[ssss]", "header", part->tenant, part->host, name);
 }
 
-static int change_parts(struct core *core, const char *tenant, json_t *policy, part_changer *change,
-                        struct error *error)
+int header_parts_change(struct core *core, const char *tenant, json_t *policy,
+                        header_part_changer *change, struct error *error)
 {
+    struct header_part part = {.tenant = tenant};
     size_t rule_index;
     size_t part_index;
-    const char *header;
     json_t *rule;
     json_t *parts;
-    json_t *part;
 
     json_array_foreach (json_object_get(policy, "header_rules"), rule_index, rule) {
-        json_object_foreach (json_object_get(rule, "headers"), header, parts) {
-            AUTO_JSON json_t *binding = binding_of(tenant, rule, header);
-
-            json_array_foreach (parts, part_index, part) {
-                if (change(core, binding, parts, part, error) < 0)
-                    return FAIL_WRAP(error, "the header %s for %s", header, header_rule_host(rule));
+        part.host = header_rule_host(rule);
+        json_object_foreach (json_object_get(rule, "headers"), part.header, parts) {
+            part.is_alone = json_array_size(parts) == 1;
+            json_array_foreach (parts, part_index, part.value) {
+                if (change(core, &part, error) < 0)
+                    return FAIL_WRAP(error, "the header %s for %s", part.header, part.host);
             }
         }
     }
     return 0;
 }
 
-static int seal_part(struct core *core, const json_t *binding, const json_t *parts, json_t *part,
-                     struct error *error)
+static int seal_part(struct core *core, const struct header_part *part, struct error *error)
 {
-    json_t *text = json_object_get(part, "text");
+    json_t *text = json_object_get(part->value, "text");
 
-    if (!text || (json_array_size(parts) > 1 && json_string_length(text) < SEALED_TEXT_MIN))
+    if (!text || (!part->is_alone && json_string_length(text) < SEALED_TEXT_MIN))
         return 0;
 
+    AUTO_JSON json_t *binding = binding_of(part);
     AUTO_JSON json_t *content = json_pack("[O]", text);
     AUTO_FREE char *sealed = seal_json(core, binding, content, error);
     if (!sealed)
         return -1;
-    json_object_clear(part);
-    return json_object_set_new(part, "sealed", json_string(sealed));
+    json_object_clear(part->value);
+    return json_object_set_new(part->value, "sealed", json_string(sealed));
 }
 
-static int open_part(struct core *core, const json_t *binding, UNUSED const json_t *parts,
-                     json_t *part, struct error *error)
+static int open_part(struct core *core, const struct header_part *part, struct error *error)
 {
-    const char *sealed = json_string_value(json_object_get(part, "sealed"));
+    const char *sealed = json_string_value(json_object_get(part->value, "sealed"));
 
     if (!sealed)
         return 0;
 
+    AUTO_JSON json_t *binding = binding_of(part);
     AUTO_JSON json_t *content = unseal_json(core, binding, sealed);
     if (!content)
         return FAIL(error, ERROR_INVALID,
                     "its text was sealed for another host, header, tenant or installation");
-    json_object_clear(part);
-    return json_object_set(part, "text", json_array_get(content, 0));
+    json_object_clear(part->value);
+    return json_object_set(part->value, "text", json_array_get(content, 0));
 }
 
 const char *header_rule_host(const json_t *rule)
@@ -83,7 +79,7 @@ const char *header_rule_host(const json_t *rule)
 
 int secrets_seal_policy(struct core *core, const char *tenant, json_t *policy, struct error *error)
 {
-    return change_parts(core, tenant, policy, seal_part, error);
+    return header_parts_change(core, tenant, policy, seal_part, error);
 }
 
 json_t *secrets_open_policy(struct core *core, const char *tenant, const json_t *policy,
@@ -91,5 +87,5 @@ json_t *secrets_open_policy(struct core *core, const char *tenant, const json_t 
 {
     AUTO_JSON json_t *opened = json_deep_copy(policy);
 
-    return change_parts(core, tenant, opened, open_part, error) < 0 ? NULL : TAKE(opened);
+    return header_parts_change(core, tenant, opened, open_part, error) < 0 ? NULL : TAKE(opened);
 }

@@ -21,6 +21,7 @@ api_common = declare_dependency(
     'call.c',
     'dispatch.c',
     'inquiry.c',
+    'secrets.c',
     dependencies: [api_parsers, core],
   ),
   dependencies: [api_parsers, core],

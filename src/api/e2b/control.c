@@ -22,6 +22,8 @@ static const struct route health_routes[] = {
 static const struct route *const control_tables[] = {
     e2b_sandbox_routes,
     e2b_log_routes,
+    e2b_network_routes,
+    e2b_secret_routes,
     health_routes,
     NULL,
 };

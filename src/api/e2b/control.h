@@ -8,7 +8,9 @@
 
 /* Each file of handlers has a table, which is listed in control.c. */
 extern const struct route e2b_log_routes[];
+extern const struct route e2b_network_routes[];
 extern const struct route e2b_sandbox_routes[];
+extern const struct route e2b_secret_routes[];
 
 /* The caller's sandbox that {sandbox_id} names. One that is being deleted is ERROR_NOT_FOUND. */
 struct sandbox *e2b_sandbox(const struct call *call, struct error *error);

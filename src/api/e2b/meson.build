@@ -4,9 +4,10 @@ e2b_parsers = declare_dependency(
     'e2b-parsers',
     'id.c',
     'list_filter.c',
-    dependencies: api_parsers,
+    'network_fields.c',
+    dependencies: [api_parsers, policy],
   ),
-  dependencies: api_parsers,
+  dependencies: [api_parsers, policy],
 )
 
 e2b_api = declare_dependency(
@@ -15,8 +16,10 @@ e2b_api = declare_dependency(
     'control.c',
     'guest.c',
     'logs.c',
+    'network.c',
     'port.c',
     'sandboxes.c',
+    'secrets.c',
     dependencies: [api_common, e2b_parsers],
   ),
   dependencies: [api_common, e2b_parsers],

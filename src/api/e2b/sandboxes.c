@@ -2,6 +2,7 @@
 #include "api/common/fields.h"
 #include "api/e2b/control.h"
 #include "api/e2b/guest.h"
+#include "api/e2b/network.h"
 #include "base/memory.h"
 
 /* With the port that the client reached us on, which a tunnel may have changed. */
@@ -43,12 +44,16 @@ static int create_sandbox(struct call *call, struct error *error)
 {
     struct sandbox_request request = {.tenant = call->tenant};
     struct operation_record operation;
+    AUTO_JSON json_t *policy = NULL;
 
     if (field_require(call->body, "templateID", error) < 0 ||
         field_text(call->body, "templateID", 1, KIB(1), &request.template_reference, error) < 0 ||
         field_env(call->body, "envVars", ENV_NAMES_ANY, &request.env, error) < 0 ||
         field_metadata(call->body, "metadata", &request.metadata, error) < 0 ||
-        sandbox_create(call->core, &request, NULL, &operation, error) < 0)
+        e2b_network_read(call->core, call->tenant, call->body, &policy, error) < 0)
+        return -1;
+    request.network_policy = policy;
+    if (sandbox_create(call->core, &request, NULL, &operation, error) < 0)
         return -1;
     return e2b_await(call, &operation, reply_created, error);
 }
@@ -64,8 +69,8 @@ static int kill_sandbox(struct call *call, struct error *error)
 }
 
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", create_sandbox, BODY_JSON},
-    {"POST", "/v2/sandboxes", create_sandbox, BODY_JSON},
+    {"POST", "/sandboxes", create_sandbox, BODY_JSON_SECRET},
+    {"POST", "/v2/sandboxes", create_sandbox, BODY_JSON_SECRET},
     {"DELETE", "/sandboxes/{sandbox_id}", kill_sandbox},
     {0},
 };

@@ -1,13 +1,11 @@
 /* Secrets: create, list, get, rotate and delete. No reply holds a value. */
+#include "api/common/secrets.h"
 #include "api/common/fields.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/egress.h"
-#include "core/secret.h"
 
-#define SECRET_BODY_MAX KIB(128)
 #define PER_MINUTE_MAX 10000000
 
 static json_t *secret_to_json(const struct secret_record *secret)
@@ -28,55 +26,6 @@ static json_t *secret_to_json(const struct secret_record *secret)
                      "updated_at", json_time(secret->updated_ms));
     // clang-format on
 }
-
-static void audit_secret(struct call *call, const char *action, const struct secret_record *secret)
-{
-    call_audit(call, action, NULL,
-               json_pack("{ss ss}", "target", secret->id, "secret", secret->name));
-}
-
-/* Replying once every gateway has the change. */
-
-struct pending_reply {
-    struct egress_refresh refresh;
-    struct call *call;
-    json_t *body;
-};
-
-static int reply_changed(struct call *call, json_t *body)
-{
-    return call_reply(call, body ? 200 : 204, body);
-}
-
-static void on_in_force(struct egress_refresh *refresh)
-{
-    struct pending_reply *pending = CONTAINER_OF(refresh, struct pending_reply, refresh);
-
-    reply_changed(pending->call, TAKE(pending->body));
-}
-
-static void end_pending(void *context)
-{
-    struct pending_reply *pending = context;
-
-    egress_refresh_cancel(&pending->refresh);
-    json_decref(pending->body);
-    free(pending);
-}
-
-static int reply_when_in_force(struct call *call, json_t *body)
-{
-    static const struct call_watcher watcher = {.on_close = end_pending};
-    struct pending_reply *pending = NEW(struct pending_reply);
-
-    *pending = (struct pending_reply){{.on_done = on_in_force}, call, body};
-    call_watch(call, &watcher, pending);
-    if (!egress_refresh_tenant(call->core, call->tenant, &pending->refresh))
-        on_in_force(&pending->refresh);
-    return 0;
-}
-
-/* Requests. */
 
 /* Strict, since a misspelt limit would silently be no limit. */
 static int check_members(json_t *body, bool has_name, struct error *error)
@@ -140,8 +89,6 @@ static int find_secret(const struct call *call, struct secret_record *secret, st
     return secret_get(call->core, call->tenant, call_parameter(call, "secret"), secret, error);
 }
 
-/* Routes. */
-
 static int create_secret(struct call *call, struct error *error)
 {
     AUTO_SECRET struct secret_record secret = {0};
@@ -160,7 +107,7 @@ static int create_secret(struct call *call, struct error *error)
         (!is_replay && secret_create(call->core, call->tenant, name, &request, &secret, error) < 0))
         return -1;
     if (!is_replay)
-        audit_secret(call, "secret.create", &secret);
+        call_audit_secret(call, "secret.create", &secret);
     return call_reply(call, 201, secret_to_json(&secret));
 }
 
@@ -178,8 +125,8 @@ static int rotate_secret(struct call *call, struct error *error)
                                          secret_rotate(call->core, &secret, &request, error) < 0)))
         return -1;
     if (!is_replay)
-        audit_secret(call, "secret.rotate", &secret);
-    return reply_when_in_force(call, secret_to_json(&secret));
+        call_audit_secret(call, "secret.rotate", &secret);
+    return call_reply_when_in_force(call, secret_to_json(&secret));
 }
 
 static int delete_secret(struct call *call, struct error *error)
@@ -188,8 +135,8 @@ static int delete_secret(struct call *call, struct error *error)
 
     if (find_secret(call, &secret, error) < 0 || secret_delete(call->core, &secret, error) < 0)
         return -1;
-    audit_secret(call, "secret.delete", &secret);
-    return reply_when_in_force(call, NULL);
+    call_audit_secret(call, "secret.delete", &secret);
+    return call_reply_when_in_force(call, NULL);
 }
 
 static int get_secret(struct call *call, struct error *error)
