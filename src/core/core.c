@@ -15,6 +15,8 @@
 #include "core/session.h"
 #include "core/template.h"
 #include "core/tenant.h"
+#include "core/terms.h"
+#include "core/usage.h"
 
 #define DATABASE_FILE "airlock.db"
 #define EXPIRY_INTERVAL_MS 60000
@@ -52,6 +54,7 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->pools);
     list_init(&core->vms);
     list_init(&core->sandboxes);
+    list_init(&core->usages);
     sessions_init(core);
 }
 
@@ -186,6 +189,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     core->launcher = launcher_new(loop, launcher);
     uv_timer_init(loop, &core->refill_timer);
     uv_timer_init(loop, &core->expiry_timer);
+    uv_timer_init(loop, &core->terms_timer);
     uv_prepare_init(loop, &core->stop_check);
 
     core->store = store_open(DATABASE_FILE, error);
@@ -200,6 +204,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
         return -1;
     bases_collect(core);
     uv_timer_start(&core->expiry_timer, expire, 0, EXPIRY_INTERVAL_MS);
+    terms_enforce(core);
     await_default_base(core);
     return 0;
 }
@@ -235,6 +240,7 @@ static void close_once_settled(uv_prepare_t *check)
     launcher_close(TAKE(core->launcher));
     uv_close((uv_handle_t *)&core->refill_timer, NULL);
     uv_close((uv_handle_t *)&core->expiry_timer, NULL);
+    uv_close((uv_handle_t *)&core->terms_timer, NULL);
     uv_close((uv_handle_t *)check, NULL);
 }
 
@@ -245,6 +251,7 @@ void core_stop(struct core *core)
     core->stopping = true;
     core->ready = false;
     sessions_release(core);
+    usages_close(core);
     pools_stop(core);
     if (core->config.ephemeral)
         delete_all_sandboxes(core);

@@ -67,10 +67,12 @@ struct core {
     struct list attachments;
     struct list file_changes;
     struct list ports;
+    struct list usages;
 
     struct base *default_base;
     uv_timer_t refill_timer;
     uv_timer_t expiry_timer;
+    uv_timer_t terms_timer;
     uv_prepare_t stop_check;
     bool ready;
     bool stopping;

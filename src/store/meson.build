@@ -11,6 +11,7 @@ store = declare_dependency(
     'sessions.c',
     'store.c',
     'tenants.c',
+    'terms.c',
     dependencies: [crypto, jansson, sqlite],
   ),
   dependencies: [crypto, jansson, sqlite],

@@ -115,6 +115,17 @@ const char *const schema_migrations[] = {
     "  updated_at BIGINT NOT NULL,"
     "  PRIMARY KEY (sandbox_id, port));"
 
+    "CREATE TABLE terms ("
+    "  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
+    "  length_ms BIGINT NOT NULL,"
+    "  ends_at BIGINT NOT NULL,"
+    "  review_at BIGINT NOT NULL,"
+    "  ending TEXT NOT NULL,"
+    "  wakes_on_access BIGINT NOT NULL,"
+    "  has_public_ports BIGINT NOT NULL,"
+    "  masked_host TEXT NOT NULL);"
+    "CREATE INDEX terms_by_review ON terms (review_at);"
+
     "CREATE TABLE secrets ("
     "  id TEXT PRIMARY KEY,"
     "  tenant TEXT NOT NULL,"

@@ -12,6 +12,7 @@ fuzz_targets = {
   'console': [runtime],
   'classify': [gateway_parsers],
   'dns_message': [gateway_parsers],
+  'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
   'guest_parse': [guest_logic],
   'hello': [gateway_parsers],

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "api/common/dispatch.h"
+#include "api/e2b/describe.h"
+#include "api/e2b/sandbox_fields.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -20,7 +22,11 @@ static const struct route health_routes[] = {
 
 // clang-format off
 static const struct route *const control_tables[] = {
+    e2b_metric_routes, /* first, or "metrics" would read as a sandbox's id */
     e2b_sandbox_routes,
+    e2b_list_routes,
+    e2b_timeout_routes,
+    e2b_template_routes,
     e2b_log_routes,
     e2b_network_routes,
     e2b_secret_routes,
@@ -106,9 +112,8 @@ int e2b_serve_control(struct call *call, struct error *error)
     return call->route ? call_handle(call, error) : refuse_unsupported(call, path);
 }
 
-struct sandbox *e2b_sandbox(const struct call *call, struct error *error)
+struct sandbox *e2b_sandbox_named(const struct call *call, const char *id, struct error *error)
 {
-    const char *id = call_parameter(call, "sandbox_id");
     char native_id[ID_SIZE];
     struct sandbox *sandbox = NULL;
 
@@ -118,6 +123,29 @@ struct sandbox *e2b_sandbox(const struct call *call, struct error *error)
         return sandbox;
     error_set(error, ERROR_NOT_FOUND, "there is no sandbox %s", id);
     return NULL;
+}
+
+struct sandbox *e2b_sandbox(const struct call *call, struct error *error)
+{
+    const char *id = call_parameter(call, "sandbox_id");
+    struct sandbox *sandbox = e2b_sandbox_named(call, id, error);
+
+    if (!sandbox || e2b_state_of(sandbox) != E2B_GONE)
+        return sandbox;
+    error_set(error, ERROR_NOT_FOUND, "the sandbox %s has ended: %s", id,
+              sandbox->record.failure ? sandbox->record.failure : "it was killed");
+    return NULL;
+}
+
+struct sandbox *e2b_sandbox_of(const struct call *call, const struct operation_record *operation,
+                               struct error *error)
+{
+    return sandbox_find(call->core, call->tenant, operation->sandbox_id, error);
+}
+
+int64_t e2b_default_timeout(const struct call *call)
+{
+    return text_after(call->route->path, "/v2/") ? E2B_TIMEOUT_DEFAULT : E2B_OLD_TIMEOUT_DEFAULT;
 }
 
 int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
@@ -158,15 +186,18 @@ json_t *e2b_strings(json_t *map)
 struct wait {
     struct call *call;
     e2b_continuation *then;
+    e2b_undo *undo; /* or NULL */
     struct operation_waiter waiter;
 };
 
-static int conclude(struct call *call, const struct operation_record *operation,
-                    e2b_continuation *then, struct error *error)
+static int conclude(const struct wait *wait, const struct operation_record *operation,
+                    struct error *error)
 {
-    if (operation->state != OPERATION_SUCCEEDED)
-        return FAIL(error, operation->error_code, "%s", operation->error_message);
-    return then(call, operation, error);
+    if (operation->state == OPERATION_SUCCEEDED)
+        return wait->then(wait->call, operation, error);
+    if (wait->undo)
+        wait->undo(wait->call, operation);
+    return FAIL(error, operation->error_code, "%s", operation->error_message);
 }
 
 static void on_complete(struct operation_waiter *waiter, const struct operation_record *operation)
@@ -176,7 +207,7 @@ static void on_complete(struct operation_waiter *waiter, const struct operation_
     struct error error;
 
     call_watch(wait->call, &no_watcher, NULL);
-    if (conclude(wait->call, operation, wait->then, &error) < 0)
+    if (conclude(wait, operation, &error) < 0)
         call_fail(wait->call, &error);
 }
 
@@ -191,14 +222,20 @@ static void abandon_wait(void *context)
 int e2b_await(struct call *call, const struct operation_record *operation, e2b_continuation *then,
               struct error *error)
 {
+    return e2b_await_or(call, operation, then, NULL, error);
+}
+
+int e2b_await_or(struct call *call, const struct operation_record *operation,
+                 e2b_continuation *then, e2b_undo *undo, struct error *error)
+{
     static const struct call_watcher watcher = {.on_close = abandon_wait};
     AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
     AUTO_FREE struct wait *wait = NEW(struct wait);
 
     call_audit(call, action, operation->sandbox_id, json_pack("{ss}", "target", operation->id));
-    *wait = (struct wait){call, then, .waiter.on_complete = on_complete};
+    *wait = (struct wait){call, then, undo, .waiter.on_complete = on_complete};
     if (!operation_wait(call->core, operation, &wait->waiter))
-        return conclude(call, operation, then, error);
+        return conclude(wait, operation, error);
     call_watch(call, &watcher, TAKE(wait));
     return 0;
 }
@@ -211,6 +248,11 @@ int e2b_reply_done(struct call *call, UNUSED const struct operation_record *oper
 
 /* Pages. */
 
+static int refuse_token(struct error *error)
+{
+    return FAIL(error, ERROR_INVALID, "`nextToken` is not an X-Next-Token of this list");
+}
+
 int e2b_page_read(const struct call *call, struct e2b_page *page, struct error *error)
 {
     const char *token = call_query(call, "nextToken");
@@ -220,7 +262,7 @@ int e2b_page_read(const struct call *call, struct e2b_page *page, struct error *
         return -1;
     *page = (struct e2b_page){.limit = (int)limit};
     if (token && *token && !cursor_decode(call->route->path, token, page->after))
-        return FAIL(error, ERROR_INVALID, "`nextToken` is not an X-Next-Token of this list");
+        return refuse_token(error);
     return 0;
 }
 
@@ -232,4 +274,23 @@ int e2b_page_reply(struct call *call, json_t *items, const char *position)
         http_reply_field(call->exchange, "X-Next-Token", token);
     }
     return call_reply(call, 200, items);
+}
+
+int e2b_page_ordinal(const struct e2b_page *page, int64_t *ordinal, struct error *error)
+{
+    uint64_t number;
+
+    if (!*page->after)
+        return 0;
+    if (!text_parse_number(span_of_text(page->after), INT64_MAX, &number))
+        return refuse_token(error);
+    *ordinal = (int64_t)number;
+    return 0;
+}
+
+int e2b_page_reply_at(struct call *call, json_t *items, int64_t ordinal)
+{
+    AUTO_FREE char *position = xprintf("%" PRId64, ordinal);
+
+    return e2b_page_reply(call, items, position);
 }

@@ -17,3 +17,4 @@ struct list_filter {
 int list_filter_parse(struct list_filter *filter, const struct http_target *target,
                       struct error *error);
 void list_filter_release(struct list_filter *filter);
+#define AUTO_LIST_FILTER __attribute__((cleanup(list_filter_release)))

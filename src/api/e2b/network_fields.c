@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "api/common/fields.h"
+#include "api/e2b/members.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/policy.h"
@@ -14,30 +15,9 @@
 /* How a value that is not shown can still be sent back. */
 #define SEALED_MARK "${airlock.sealed."
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define OUTBOUND_MEMBERS "allowOut", "denyOut", "rules", "egressProxy", "dnsServers"
 #define INBOUND_MEMBERS                                                                            \
     "allowPublicTraffic", "maskRequestHost", "httpsPorts", "exposeLocalhostPorts"
-
-static int check_members(json_t *object, const char *place, const char *const *names,
-                         struct error *error)
-{
-    const char *name;
-    json_t *value;
-
-    if (object && !json_is_object(object))
-        return FAIL(error, ERROR_INVALID, "%s must be an object", place);
-    json_object_foreach (object, name, value) {
-        const char *const *known = names;
-
-        while (*known && !text_equal(*known, name))
-            known++;
-        if (!*known && !json_is_null(value))
-            return FAIL(error, ERROR_INVALID, "Airlock does not support `%.64s` in %s", name,
-                        place);
-    }
-    return 0;
-}
 
 static int check_supported(json_t *network, struct error *error)
 {
@@ -223,8 +203,9 @@ static int read_rule(json_t *rule, json_t *headers, struct error *error)
     const char *name;
     json_t *value;
 
-    if (check_members(rule, "a rule", NAMES("transform"), error) < 0 ||
-        check_members(field_get(rule, "transform"), "`transform`", NAMES("headers"), error) < 0 ||
+    if (e2b_check_members(rule, "a rule", MEMBERS("transform"), error) < 0 ||
+        e2b_check_members(field_get(rule, "transform"), "`transform`", MEMBERS("headers"), error) <
+            0 ||
         field_object(rule, "transform.headers", &given, error) < 0)
         return -1;
     json_object_foreach (given, name, value) {
@@ -244,7 +225,7 @@ static int read_rule(json_t *rule, json_t *headers, struct error *error)
 
 static const char *host_of(const json_t *selector)
 {
-    for (const char *const *name = NAMES("domain", "wildcard_domain", "ip", "cidr"); *name;
+    for (const char *const *name = MEMBERS("domain", "wildcard_domain", "ip", "cidr"); *name;
          name++) {
         if (json_object_get(selector, *name))
             return json_string_value(json_object_get(selector, *name));
@@ -314,14 +295,14 @@ int e2b_network_to_draft(json_t *body, enum e2b_network_body kind, json_t **draf
 {
     bool is_update = kind == E2B_NETWORK_OF_UPDATE;
     json_t *network = is_update ? body : field_get(body, "network");
-    const char *const *members = is_update ? NAMES(OUTBOUND_MEMBERS, "allow_internet_access")
-                                           : NAMES(OUTBOUND_MEMBERS, INBOUND_MEMBERS);
+    const char *const *members = is_update ? MEMBERS(OUTBOUND_MEMBERS, "allow_internet_access")
+                                           : MEMBERS(OUTBOUND_MEMBERS, INBOUND_MEMBERS);
     AUTO_JSON json_t *header_rules = json_array();
     bool allows_internet = true;
 
     *draft = NULL;
-    if (check_members(network, is_update ? "an update of the network" : "`network`", members,
-                      error) < 0 ||
+    if (e2b_check_members(network, is_update ? "an update of the network" : "`network`", members,
+                          error) < 0 ||
         field_boolean(body, "allow_internet_access", &allows_internet, error) < 0 ||
         check_supported(network, error) < 0 || read_rules(network, header_rules, error) < 0)
         return -1;

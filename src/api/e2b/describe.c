@@ -1,0 +1,111 @@
+#include "api/e2b/describe.h"
+
+#include "api/e2b/control.h"
+#include "api/e2b/guest.h"
+#include "api/e2b/network.h"
+#include "base/memory.h"
+#include "core/terms.h"
+
+/* `endAt` is required, so a sandbox without a timeout shows one this far from its start. */
+#define NEVER_MS (INT64_C(100) * 365 * 24 * 60 * 60 * 1000)
+
+enum e2b_state e2b_state_of(const struct sandbox *sandbox)
+{
+    switch (sandbox->record.state) {
+    case SANDBOX_CREATING:
+    case SANDBOX_STARTING:
+    case SANDBOX_RUNNING:
+        return E2B_RUNNING;
+    default:
+        return E2B_GONE;
+    }
+}
+
+static json_t *identify(const struct sandbox *sandbox)
+{
+    const char *template = sandbox->record.template_name;
+    char id[E2B_ID_SIZE];
+
+    e2b_id_of(sandbox->record.id, id);
+    return json_pack("{ss ss ss ss ss}", "sandboxID", id, "templateID", template, "alias", template,
+                     "clientID", "airlock", "envdVersion", ENVD_VERSION);
+}
+
+/* With the port that the client reached us on, which a tunnel may have changed. */
+static char *domain_for(const struct call *call)
+{
+    const char *host = call_header(call, "Host");
+    const char *colon = host ? strrchr(host, ':') : NULL;
+    uint16_t port;
+
+    if (call->api->domain)
+        return xstrdup(call->api->domain);
+    return colon && e2b_port_parse(colon + 1, &port) ? xprintf("localhost:%u", port)
+                                                     : xstrdup("localhost");
+}
+
+json_t *e2b_describe_access(const struct call *call, const struct sandbox *sandbox)
+{
+    json_t *access = identify(sandbox);
+    AUTO_FREE char *domain = domain_for(call);
+    char access_token[TOKEN_SIZE];
+    char traffic_token[TOKEN_SIZE];
+
+    envd_token(call->api, sandbox->record.id, access_token);
+    e2b_traffic_token(call->api, sandbox->record.id, traffic_token);
+    json_object_update_new(access,
+                           json_pack("{ss ss ss}", "envdAccessToken", access_token,
+                                     "trafficAccessToken", traffic_token, "domain", domain));
+    return access;
+}
+
+static json_t *list_entry_of(const struct sandbox *sandbox, const struct terms_record *terms)
+{
+    const struct sandbox_record *record = &sandbox->record;
+    json_t *listed = identify(sandbox);
+
+    // clang-format off
+    json_object_update_new(listed, json_pack("{ss so so si si si so s[] sn sn}",
+        "state", e2b_state_of(sandbox) == E2B_PAUSED ? "paused" : "running",
+        "startedAt", json_time(record->created_ms),
+        "endAt", json_time(terms->ends_ms ? terms->ends_ms : record->created_ms + NEVER_MS),
+        "cpuCount", (int)record->shape.vcpu,
+        "memoryMB", (int)record->shape.memory_mib,
+        "diskSizeMB", (int)record->shape.disk_mib,
+        "metadata", e2b_strings(record->metadata),
+        "volumeMounts",
+        "pausedRetentionSeconds",
+        "expiresAt"));
+    // clang-format on
+    return listed;
+}
+
+json_t *e2b_describe_listed(const struct sandbox *sandbox, struct error *error)
+{
+    struct terms_record terms;
+
+    return terms_get(sandbox, &terms, error) < 0 ? NULL : list_entry_of(sandbox, &terms);
+}
+
+json_t *e2b_describe_fully(const struct call *call, const struct sandbox *sandbox,
+                           struct error *error)
+{
+    struct terms_record terms;
+
+    if (terms_get(sandbox, &terms, error) < 0)
+        return NULL;
+
+    AUTO_JSON json_t *detail = list_entry_of(sandbox, &terms);
+    json_object_update_new(detail, e2b_describe_access(call, sandbox));
+    json_object_set_new(detail, "lifecycle",
+                        json_pack("{ss sb}", "onTimeout",
+                                  terms.ending == ENDING_DELETE ? "kill" : "pause", "autoResume",
+                                  terms.wakes_on_access));
+    if (e2b_network_describe(sandbox, detail, error) < 0)
+        return NULL;
+    json_object_update_new(json_object_get(detail, "network"),
+                           json_pack("{sb ss*}", "allowPublicTraffic", terms.has_public_ports,
+                                     "maskRequestHost",
+                                     *terms.masked_host ? terms.masked_host : NULL));
+    return TAKE(detail);
+}
