@@ -182,7 +182,8 @@ static int64_t input_deadline(const struct connection *connection)
     if (connection->phase == CONNECTION_SERVING) {
         bool awaits_body =
             connection->is_starved && !connection->is_upgraded && !connection->exchange->is_tunnel;
-        return awaits_body ? since + limits->body_ms : NEVER;
+        int64_t allowed_ms = GREATER(limits->body_ms, connection->exchange->silence_ms);
+        return awaits_body ? since + allowed_ms : NEVER;
     }
     if (connection->is_surplus)
         return since + SURPLUS_MS;

@@ -75,6 +75,7 @@ struct http_exchange {
     bool has_read_all;
     bool owes_continue;
     size_t received_since_progress;
+    int64_t silence_ms; /* see http_body_allow_silence; 0 for none */
     bool is_secret;
     bool is_collecting;
     size_t collect_limit;

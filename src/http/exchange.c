@@ -110,7 +110,7 @@ static bool refuse_if_too_large(struct http_exchange *exchange, size_t arriving)
 static void deliver(struct http_exchange *exchange, struct span content)
 {
     exchange->received_since_progress += content.length;
-    if (exchange->received_since_progress >= HTTP_PROGRESS_BYTES) {
+    if (exchange->received_since_progress >= HTTP_PROGRESS_BYTES || exchange->silence_ms > 0) {
         exchange->received_since_progress = 0;
         exchange->connection->waiting_since = connection_now(exchange->connection);
     }
@@ -197,6 +197,11 @@ void http_body_resume(struct http_exchange *exchange)
 void http_body_pause(struct http_exchange *exchange)
 {
     exchange->is_reading = false;
+}
+
+void http_body_allow_silence(struct http_exchange *exchange, int64_t silence_ms)
+{
+    exchange->silence_ms = silence_ms;
 }
 
 void http_body_collect(struct http_exchange *exchange, size_t limit)

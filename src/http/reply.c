@@ -104,6 +104,11 @@ void http_stream_start(struct http_exchange *exchange, int status, const char *c
     connection_flush(exchange->connection);
 }
 
+void http_stream_be_patient(struct http_exchange *exchange)
+{
+    exchange->connection->is_patient = true;
+}
+
 bool http_stream_write(struct http_exchange *exchange, struct span content)
 {
     struct buffer *output = &exchange->connection->output;

@@ -88,6 +88,8 @@ void http_watch(struct http_exchange *exchange, const struct http_watcher *watch
 void http_body_resume(struct http_exchange *exchange);
 /* No on_body or on_body_end comes until the next http_body_resume. */
 void http_body_pause(struct http_exchange *exchange);
+/* For a body that is sent as it is made: it may trickle, and stop for this long at a time. */
+void http_body_allow_silence(struct http_exchange *exchange, int64_t silence_ms);
 /* Reads the whole body, then calls only on_body_end. More than `limit` bytes are refused with 413.
  */
 void http_body_collect(struct http_exchange *exchange, size_t limit);
@@ -110,6 +112,8 @@ void http_reply(struct http_exchange *exchange, int status, const char *content_
 
 void http_stream_start(struct http_exchange *exchange, int status, const char *content_type,
                        int64_t length);
+/* For a stream of events: its client may rest for as long as it likes. */
+void http_stream_be_patient(struct http_exchange *exchange);
 /* Always takes all of `content`. False means: write no more until on_drain. */
 bool http_stream_write(struct http_exchange *exchange, struct span content);
 /* A stream that did not match the length it promised is aborted instead. */

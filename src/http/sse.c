@@ -14,7 +14,7 @@ void sse_start(struct http_exchange *exchange, int status)
     /* Asks a reverse proxy to pass each event on at once. */
     http_reply_field(exchange, "X-Accel-Buffering", "no");
     http_stream_start(exchange, status, "text/event-stream", HTTP_LENGTH_UNKNOWN);
-    exchange->connection->is_patient = true;
+    http_stream_be_patient(exchange);
     exchange->on_quiet = send_comment;
     exchange->quiet_ms = SSE_KEEP_ALIVE_MS;
 }

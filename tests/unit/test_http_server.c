@@ -362,6 +362,22 @@ TEST(slow_bodies_readers_and_idlers_meet_their_deadlines)
     finish();
 }
 
+TEST(a_body_may_be_allowed_a_longer_silence)
+{
+    start((struct http_limits){.body_ms = SHORT_MS});
+    struct peer *typist = dial(HEAD("PUT /hold") "Content-Length: 2\r\n\r\n1");
+    AWAIT(world.held);
+    http_body_allow_silence(world.held, INT32_MAX);
+    http_body_resume(world.held);
+    expect_refusal(dial(HEAD("PUT /echo") "Content-Length: 2\r\n\r\n1"), "HTTP/1.1 408 ");
+    assert_non_null(world.held);
+    http_body_allow_silence(world.held, 2 * SHORT_MS);
+    http_body_pause(world.held);
+    http_body_resume(world.held);
+    expect_refusal(typist, "HTTP/1.1 408 ");
+    finish();
+}
+
 /* Answers the held request with more events than the sockets hold. */
 static void flood_with_events(void)
 {
@@ -533,6 +549,7 @@ int main(void)
         cmocka_unit_test(the_owner_hears_when_a_client_leaves),
         cmocka_unit_test(a_slow_head_meets_its_deadline),
         cmocka_unit_test(slow_bodies_readers_and_idlers_meet_their_deadlines),
+        cmocka_unit_test(a_body_may_be_allowed_a_longer_silence),
         cmocka_unit_test(a_reader_of_events_may_rest),
         cmocka_unit_test(the_unread_end_of_a_stream_makes_room_for_a_newcomer),
         cmocka_unit_test(unread_replies_cannot_pile_up),
