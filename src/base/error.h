@@ -20,6 +20,7 @@ enum error_code {
     ERROR_CAPACITY,     /* the host has no room */
     ERROR_UNAVAILABLE,  /* a part of the system did not answer */
     ERROR_DISK_FULL,
+    ERROR_NO_USER, /* the guest has none of that name */
     ERROR_CODE_END,
 };
 

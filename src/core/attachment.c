@@ -17,7 +17,7 @@
 struct attachment {
     struct list node; /* in core->attachments */
     struct core *core;
-    struct session_record session; /* as it was at the start */
+    struct session_record session; /* as it was at the start; without one, its id is "" */
     struct guest_stream *stream;
     const struct attachment_handler *handler;
     void *owner;
@@ -25,6 +25,7 @@ struct attachment {
     bool can_send_input;
     bool is_spawning;
     bool has_started;
+    bool has_terminal;
     bool skipped_output;
     uint64_t cursor;
     uint64_t wanted_cursor; /* differs at the start only for a command that is just starting */
@@ -50,6 +51,9 @@ static void advance_state(struct attachment *attachment, enum session_state stat
     struct store *store = attachment->core->store;
     struct session_record record;
     struct error error;
+
+    if (!*attachment->session.id)
+        return;
 
     int result = store_get_session(store, attachment->session.id, &record, &error);
     if (result > 0 && record.state < state && record.state <= SESSION_OPEN) {
@@ -116,6 +120,7 @@ static void on_message(void *owner, const struct message *message)
     struct error error;
 
     if (!started && message->type == MESSAGE_STARTED) {
+        attachment->has_terminal = message->started.is_terminal;
         note_start(attachment, message->started.pid);
     } else if (started && message->type == MESSAGE_OUTPUT &&
                message->output.sequence == attachment->cursor + 1) {
@@ -124,7 +129,8 @@ static void on_message(void *owner, const struct message *message)
     } else if (started && message->type == MESSAGE_GAP) {
         attachment->cursor = message->gap.after;
         attachment->skipped_output |= message->gap.after > 0;
-        attachment->handler->on_gap(attachment->owner, message->gap.after);
+        if (attachment->handler->on_gap)
+            attachment->handler->on_gap(attachment->owner, message->gap.after);
     } else if (started && message->type == MESSAGE_EXITED) {
         note_exit(attachment, message);
     } else {
@@ -167,50 +173,66 @@ static void on_failure(void *owner, const struct error *error)
 static const struct guest_handler guest_handler = {.on_message = on_message,
                                                    .on_failure = on_failure};
 
-/* The arguments, then the sandbox's variables with the command's on top. */
-static void pack_strings(struct buffer *strings, const struct command *command, json_t *base_env)
+/* The arguments, the command's own variables, and then those of the others that it lacks. */
+static void pack_strings(struct buffer *strings, const struct direct_command *direct,
+                         json_t *sandbox_env)
 {
     AUTO_JSON json_t *env = json_object();
     const char *name;
     json_t *value;
     size_t index;
 
-    json_array_foreach (command->arguments, index, value)
+    json_array_foreach (direct->command.arguments, index, value)
         strings_add(strings, "%s", json_string_value(value));
-    json_object_update(env, base_env);
-    json_object_update(env, command->env);
+    json_object_update_missing(env, direct->command.env);
+    json_object_update_missing(env, sandbox_env);
+    json_object_update_missing(env, direct->defaults);
     json_object_foreach (env, name, value)
         strings_add(strings, "%s=%s", name, json_string_value(value));
+}
+
+static struct message spawn_request(const char *id, const struct command *command)
+{
+    return (struct message){
+        MESSAGE_SPAWN,
+        .spawn.id = id,
+        .spawn.user = command->user,
+        .spawn.cwd = command->cwd,
+        .spawn.argument_count = (uint32_t)json_array_size(command->arguments),
+        .spawn.open_stdin = command->open_stdin,
+        .spawn.columns = command->columns,
+        .spawn.rows = command->rows,
+        .spawn.timeout_ns = command->timeout_ns,
+    };
+}
+
+static int send_spawn(struct attachment *attachment, struct sandbox *sandbox,
+                      const struct message *request, const struct direct_command *direct,
+                      struct error *error)
+{
+    AUTO_BUFFER struct buffer strings = {0};
+
+    attachment->stream = sandbox_open_stream(sandbox, request, &guest_handler, attachment, error);
+    if (!attachment->stream)
+        return -1;
+    pack_strings(&strings, direct, sandbox->record.env);
+    guest_stream_send_data(attachment->stream, buffer_span(&strings));
+    guest_stream_send(attachment->stream, &(struct message){MESSAGE_END});
+    return 0;
 }
 
 static int spawn(struct attachment *attachment, struct sandbox *sandbox, struct error *error)
 {
     const char *id = attachment->session.id;
     AUTO_COMMAND struct command command = {0};
-    AUTO_BUFFER struct buffer strings = {0};
 
     int found = store_get_command(sandbox->core->store, sandbox->record.id, id, &command, error);
     if (found <= 0)
         return found < 0 ? -1 : FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", id);
+    command.open_stdin &= attachment->can_send_input;
 
-    struct message request = {
-        MESSAGE_SPAWN,
-        .spawn.id = id,
-        .spawn.user = command.user,
-        .spawn.cwd = command.cwd,
-        .spawn.argument_count = (uint32_t)json_array_size(command.arguments),
-        .spawn.open_stdin = command.open_stdin && attachment->can_send_input,
-        .spawn.columns = command.columns,
-        .spawn.rows = command.rows,
-        .spawn.timeout_ns = command.timeout_ns,
-    };
-    attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
-    if (!attachment->stream)
-        return -1;
-    pack_strings(&strings, &command, sandbox->record.env);
-    guest_stream_send_data(attachment->stream, buffer_span(&strings));
-    guest_stream_send(attachment->stream, &(struct message){MESSAGE_END});
-    return 0;
+    struct message request = spawn_request(id, &command);
+    return send_spawn(attachment, sandbox, &request, &(struct direct_command){command}, error);
 }
 
 static int connect_to_process(struct attachment *attachment, struct sandbox *sandbox,
@@ -224,17 +246,14 @@ static int connect_to_process(struct attachment *attachment, struct sandbox *san
         return spawn(attachment, sandbox, error);
 
     attachment->cursor = attachment->wanted_cursor;
-    struct message request = {MESSAGE_ATTACH, .attach = {session->id, attachment->cursor}};
+    struct message request = {MESSAGE_ATTACH, .attach = {{session->id}, attachment->cursor}};
     attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
     return attachment->stream ? 0 : -1;
 }
 
-static int make_room(struct core *core, const struct session_record *session, struct error *error)
+static int take_over(struct core *core, const struct session_record *session, struct error *error)
 {
     struct attachment *earlier = find(core, session->id);
-    size_t on_server = 0;
-    size_t of_tenant = 0;
-    size_t in_sandbox = 0;
 
     if (earlier && text_equal(earlier->session.token_hash, session->token_hash)) {
         error_set(error, ERROR_CONFLICT, "another client is attached to this session");
@@ -243,15 +262,32 @@ static int make_room(struct core *core, const struct session_record *session, st
     }
     if (earlier)
         finish(earlier, &(struct attachment_outcome){ATTACHMENT_REPLACED});
+    return 0;
+}
+
+static size_t streams_of(const struct session_record *session)
+{
+    return *session->id ? STREAMS_PER_SESSION : 1;
+}
+
+static int make_room(struct core *core, const struct session_record *session, struct error *error)
+{
+    size_t on_server = 0;
+    size_t of_tenant = 0;
+    size_t in_sandbox = 0;
+    size_t streams = streams_of(session);
 
     LIST_EACH (attachment, &core->attachments, struct attachment, node) {
         on_server++;
         of_tenant += text_equal(attachment->session.tenant, session->tenant);
-        in_sandbox += text_equal(attachment->session.sandbox_id, session->sandbox_id);
+        if (text_equal(attachment->session.sandbox_id, session->sandbox_id)) {
+            in_sandbox++;
+            streams += streams_of(&attachment->session);
+        }
     }
-    if (in_sandbox >= ATTACHMENTS_PER_SANDBOX_MAX)
-        return FAIL(error, ERROR_BUSY, "%d clients are attached to this sandbox already",
-                    ATTACHMENTS_PER_SANDBOX_MAX);
+    if (streams > ATTACHED_STREAMS_MAX)
+        return FAIL(error, ERROR_BUSY, "%zu clients are attached to this sandbox already",
+                    in_sandbox);
     if (on_server >= ATTACHMENTS_MAX - (of_tenant < ATTACHMENTS_FEW ? 0 : ATTACHMENTS_RESERVED))
         return FAIL(error, ERROR_BUSY, "this server has no room for another attached client");
     return 0;
@@ -276,7 +312,8 @@ struct attachment *attachment_open(struct core *core, const struct attachment_re
     const struct session_record *session = request->session;
 
     struct sandbox *sandbox = sandbox_find(core, session->tenant, session->sandbox_id, error);
-    if (!sandbox || sandbox_check_usable(sandbox, error) < 0 || make_room(core, session, error) < 0)
+    if (!sandbox || sandbox_check_usable(sandbox, error) < 0 ||
+        take_over(core, session, error) < 0 || make_room(core, session, error) < 0)
         return NULL;
 
     AUTO_FREE struct attachment *attachment = NEW(struct attachment);
@@ -293,6 +330,62 @@ struct attachment *attachment_open(struct core *core, const struct attachment_re
         return NULL;
     list_append(&core->attachments, &attachment->node);
     return TAKE(attachment);
+}
+
+static struct attachment *new_without_session(struct sandbox *sandbox,
+                                              const struct attachment_handler *handler, void *owner,
+                                              struct error *error)
+{
+    AUTO_FREE struct attachment *attachment = NEW(struct attachment);
+    struct session_record *session = &attachment->session;
+
+    *attachment = (struct attachment){.core = sandbox->core, .handler = handler, .owner = owner};
+    text_copy(session->tenant, sizeof(session->tenant), sandbox->record.tenant);
+    text_copy(session->sandbox_id, sizeof(session->sandbox_id), sandbox->record.id);
+    return make_room(sandbox->core, session, error) < 0 ? NULL : TAKE(attachment);
+}
+
+struct attachment *attachment_spawn(struct sandbox *sandbox, const struct direct_command *direct,
+                                    const struct attachment_handler *handler, void *owner,
+                                    struct error *error)
+{
+    AUTO_FREE struct attachment *attachment = new_without_session(sandbox, handler, owner, error);
+    char id[ID_SIZE];
+
+    if (!attachment)
+        return NULL;
+    id_generate(id, direct->command.columns ? TERMINAL_ID_PREFIX : PROCESS_ID_PREFIX);
+
+    struct message request = spawn_request(id, &direct->command);
+    request.spawn.user = direct->command.user ? direct->command.user : sandbox->record.user;
+    request.spawn.tag = direct->tag;
+    request.spawn.listed_variable_count = (uint32_t)json_object_size(direct->command.env);
+    attachment->is_spawning = true;
+    if (send_spawn(attachment, sandbox, &request, direct, error) < 0)
+        return NULL;
+    list_append(&sandbox->core->attachments, &attachment->node);
+    return TAKE(attachment);
+}
+
+struct attachment *attachment_join(struct sandbox *sandbox, struct process_selector process,
+                                   const struct attachment_handler *handler, void *owner,
+                                   struct error *error)
+{
+    AUTO_FREE struct attachment *attachment = new_without_session(sandbox, handler, owner, error);
+    struct message request = {MESSAGE_ATTACH, .attach = {process, ATTACH_FROM_NOW}};
+
+    if (!attachment)
+        return NULL;
+    attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
+    if (!attachment->stream)
+        return NULL;
+    list_append(&sandbox->core->attachments, &attachment->node);
+    return TAKE(attachment);
+}
+
+bool attachment_has_terminal(const struct attachment *attachment)
+{
+    return attachment->has_terminal;
 }
 
 void attachment_pause(struct attachment *attachment)

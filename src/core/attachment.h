@@ -1,5 +1,5 @@
 /*
- * A client's view of a session's process. The first attachment starts the command; later ones find
+ * A client's view of a process. A session's first attachment starts its command; later ones find
  * the same process and go on from a cursor. The guest is hostile: what reaches the owner has been
  * checked to be a start, output in sequence and an exit, in that order.
  */
@@ -11,8 +11,9 @@
 /* The last places are kept for tenants that hold few, so that no tenant locks the others out. */
 #define ATTACHMENTS_RESERVED 128
 #define ATTACHMENTS_FEW 16
-/* Each takes up to three of the streams of a guest's channel. */
-#define ATTACHMENTS_PER_SANDBOX_MAX 80
+/* Of a guest's channel. An attachment takes one, and a session's input up to two more. */
+#define ATTACHED_STREAMS_MAX 240
+#define STREAMS_PER_SESSION 3
 
 struct attachment;
 
@@ -39,7 +40,7 @@ struct attachment_outcome {
 struct attachment_handler {
     void (*on_started)(void *owner, uint32_t pid);
     void (*on_output)(void *owner, uint64_t sequence, bool is_stderr, struct span bytes);
-    /* The cursor could not be honoured: output goes on with the chunk that follows `after`. */
+    /* Optional. The cursor could not be honoured: output goes on with the chunk after `after`. */
     void (*on_gap)(void *owner, uint64_t after);
     /* Comes last. The attachment is gone by then. */
     void (*on_end)(void *owner, const struct attachment_outcome *outcome);
@@ -59,6 +60,25 @@ struct attachment_request {
 struct attachment *attachment_open(struct core *core, const struct attachment_request *request,
                                    const struct attachment_handler *handler, void *owner,
                                    struct error *error);
+
+/* A command without a session: nothing is stored, and only the guest knows of it. */
+struct direct_command {
+    struct command command; /* its `env` is reported to whoever lists the process */
+    const char *tag;        /* or NULL */
+    json_t *defaults;       /* variables that lie beneath the sandbox's, or NULL */
+};
+
+struct attachment *attachment_spawn(struct sandbox *sandbox, const struct direct_command *direct,
+                                    const struct attachment_handler *handler, void *owner,
+                                    struct error *error);
+/* Follows any process from now on, beside its other clients. */
+struct attachment *attachment_join(struct sandbox *sandbox, struct process_selector process,
+                                   const struct attachment_handler *handler, void *owner,
+                                   struct error *error);
+
+/* Known from on_started. */
+bool attachment_has_terminal(const struct attachment *attachment);
+
 /* The process runs on. No callback follows. Harmless on NULL. */
 void attachment_close(struct attachment *attachment);
 

@@ -131,8 +131,8 @@ static int send_control(struct input *input, struct entry *entry, struct error *
     static const struct query_handler handler = {.on_done = on_control_done};
     const struct input_item *item = &entry->item;
     const char *id = input->session.id;
-    struct message signal = {MESSAGE_SIGNAL, .signal = {id, item->signal}};
-    struct message resize = {MESSAGE_RESIZE, .resize = {id, item->columns, item->rows}};
+    struct message signal = {MESSAGE_SIGNAL, .signal = {{id}, item->signal}};
+    struct message resize = {MESSAGE_RESIZE, .resize = {{id}, item->columns, item->rows}};
 
     struct sandbox *sandbox = find_sandbox(input, error);
     if (!sandbox)

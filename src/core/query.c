@@ -18,6 +18,8 @@ struct query {
     bool is_about_a_path;
     bool is_writing;
     bool is_delivering;
+    struct buffer process; /* a PROCESS whose strings still arrive, encoded */
+    struct buffer strings;
 };
 
 static struct answer_shape answer_to(const struct message *request)
@@ -73,6 +75,13 @@ static void finish(struct query *query, const struct error *error)
     handler->on_done(owner, error);
 }
 
+static void query_free(struct query *query)
+{
+    buffer_release(&query->process);
+    buffer_release(&query->strings);
+    free(query);
+}
+
 /* False if the owner canceled the query. */
 static bool deliver(struct query *query, const struct message *reply)
 {
@@ -83,13 +92,12 @@ static bool deliver(struct query *query, const struct message *reply)
     query->is_delivering = false;
     if (query->stream)
         return true;
-    free(query);
+    query_free(query);
     return false;
 }
 
-static void on_message(void *owner, const struct message *reply)
+static void take_reply(struct query *query, const struct message *reply)
 {
-    struct query *query = owner;
     struct error error;
 
     if (query->is_writing || !accept_reply(&query->expected, reply)) {
@@ -98,6 +106,44 @@ static void on_message(void *owner, const struct message *reply)
     } else if (deliver(query, reply) && reply->type == query->expected.last) {
         finish(query, NULL);
     }
+}
+
+static void gather_strings(struct query *query, const struct message *reply)
+{
+    struct message whole;
+    struct error error;
+
+    CHECK(message_decode(buffer_span(&query->process), &whole));
+    size_t missing = whole.process.strings_size - query->strings.length;
+    if (reply->type != MESSAGE_DATA || reply->data.length == 0 || reply->data.length > missing) {
+        guest_blame(&error);
+        finish(query, &error);
+        return;
+    }
+    buffer_append_span(&query->strings, reply->data);
+    if (reply->data.length < missing)
+        return;
+
+    /* The owner may end the query while it looks at these. */
+    struct buffer process = query->process;
+    struct buffer strings = query->strings;
+    query->process = query->strings = (struct buffer){0};
+    whole.process.strings = buffer_span(&strings);
+    take_reply(query, &whole);
+    buffer_release(&process);
+    buffer_release(&strings);
+}
+
+static void on_message(void *owner, const struct message *reply)
+{
+    struct query *query = owner;
+
+    if (query->process.length > 0)
+        gather_strings(query, reply);
+    else if (reply->type == MESSAGE_PROCESS && reply->process.strings_size > 0)
+        message_encode(reply, &query->process);
+    else
+        take_reply(query, reply);
 }
 
 static void on_drain(void *owner)
@@ -132,7 +178,8 @@ struct query *query_start(struct sandbox *sandbox, const struct message *request
     query->expected = answer_to(request);
     query->is_about_a_path =
         request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_BATCH;
-    query->is_writing = request->type == MESSAGE_FILE_WRITE || request->type == MESSAGE_FILE_BATCH;
+    query->is_writing = request->type == MESSAGE_FILE_WRITE ||
+                        request->type == MESSAGE_FILE_BATCH || request->type == MESSAGE_INPUT;
     query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
     if (!query->stream)
         return NULL;
@@ -148,7 +195,7 @@ void query_cancel(struct query *query)
         return;
     guest_stream_close(TAKE(query->stream));
     if (!query->is_delivering)
-        free(query);
+        query_free(query);
 }
 
 /* Once there is no room, it is the guest's turn. */

@@ -12,7 +12,7 @@
 struct query;
 
 struct query_handler {
-    /* Optional. Each reply that carries something: ENTRY, DATA, PROCESS or USAGE. */
+    /* Optional. Each reply with content: ENTRY, DATA, USAGE, or PROCESS with its `strings`. */
     void (*on_reply)(void *owner, const struct message *reply);
     /* Optional. As in guest_handler. */
     void (*on_drain)(void *owner);
@@ -21,15 +21,15 @@ struct query_handler {
 };
 
 /*
- * `request` is GET_USAGE, SIGNAL, RESIZE, GET_PROCESS, PROCESSES or one of FILE_. No callback runs
- * inside a call to this module.
+ * `request` is GET_USAGE, INPUT, SIGNAL, RESIZE, GET_PROCESS, PROCESSES or one of FILE_. No
+ * callback runs inside a call to this module.
  */
 struct query *query_start(struct sandbox *sandbox, const struct message *request,
                           const struct query_handler *handler, void *owner, struct error *error);
 /* No callback follows. Allowed inside callbacks, and for NULL. */
 void query_cancel(struct query *query);
 
-/* The content of a FILE_WRITE. False asks the owner to wait for on_drain. */
+/* The content of a FILE_WRITE or an INPUT. False asks the owner to wait for on_drain. */
 bool query_write(struct query *query, struct span content);
 /* The same for any message before the last END, as in a FILE_BATCH. */
 bool query_write_message(struct query *query, const struct message *message);

@@ -40,7 +40,7 @@ int account_find(const char *user, struct account *account, struct error *error)
         return -1;
     buffer_append_span(&users, span_of_text("\n" ROOT_ENTRY));
     if (!parse_passwd(buffer_span(&users), *user ? user : "0", &entry))
-        return FAIL(error, ERROR_INVALID, "the sandbox has no user \"%s\"", user);
+        return FAIL(error, ERROR_NO_USER, "the sandbox has no user \"%s\"", user);
 
     account->name = xstrndup((const char *)entry.name.data, entry.name.length);
     account->home = path_or(entry.home, "/");

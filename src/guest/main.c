@@ -20,6 +20,7 @@
 #include "guest/identity.h"
 #include "guest/port.h"
 #include "guest/process.h"
+#include "guest/process_list.h"
 #include "guest/process_requests.h"
 #include "guest/sentry.h"
 #include "guest/transport.h"
@@ -53,6 +54,7 @@ static enum progress handle_ping(struct stream *stream, UNUSED const struct mess
     return reply_ok(stream);
 }
 
+// clang-format off
 static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_PING] = handle_ping,
     [MESSAGE_QUIESCE] = handle_quiesce,
@@ -62,6 +64,7 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_SPAWN] = handle_spawn,
     [MESSAGE_ATTACH] = handle_attach,
     [MESSAGE_STDIN] = handle_stdin,
+    [MESSAGE_INPUT] = handle_input,
     [MESSAGE_SIGNAL] = handle_signal,
     [MESSAGE_RESIZE] = handle_resize,
     [MESSAGE_GET_PROCESS] = handle_get_process,
@@ -77,6 +80,7 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_FILE_SYMLINK] = handle_file,
     [MESSAGE_FILE_BATCH] = handle_file,
 };
+// clang-format on
 
 static void reap_children(struct watch *watch)
 {

@@ -22,6 +22,7 @@ agent = executable(
   'port.c',
   'process.c',
   'process_io.c',
+  'process_list.c',
   'process_requests.c',
   'sentry.c',
   'spawn.c',

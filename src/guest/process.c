@@ -19,6 +19,7 @@ static struct journal_pool journals;
 static struct list running;
 static struct list ended; /* oldest first */
 static size_t ended_count;
+static size_t descriptions_size;
 
 void processes_init(void)
 {
@@ -38,6 +39,57 @@ void process_wake(struct process *process)
         stream_mark_ready(waiter->stream);
 }
 
+static size_t description_size(const char *user, const char *cwd, const char *tag,
+                               size_t strings_size)
+{
+    return sizeof(struct description) + strlen(user) + strlen(cwd) + strlen(tag) + strings_size;
+}
+
+static void describe(struct process *process, const struct message *request, struct span listed)
+{
+    struct description *made = xzalloc(sizeof(*made) + listed.length);
+
+    made->user = xstrdup(request->spawn.user);
+    made->cwd = xstrdup(request->spawn.cwd);
+    made->tag = xstrdup(request->spawn.tag);
+    made->argument_count = request->spawn.argument_count;
+    made->strings_size = listed.length;
+    memcpy(made->strings, listed.data, listed.length);
+    descriptions_size += description_size(made->user, made->cwd, made->tag, listed.length);
+    process->description = made;
+}
+
+static void forget_description(struct process *process)
+{
+    AUTO_FREE struct description *old = TAKE(process->description);
+
+    if (!old)
+        return;
+    descriptions_size -= description_size(old->user, old->cwd, old->tag, old->strings_size);
+    free(old->user);
+    free(old->cwd);
+    free(old->tag);
+}
+
+static int make_room_to_describe(const struct message *request, struct span listed,
+                                 struct error *error)
+{
+    size_t size = description_size(request->spawn.user, request->spawn.cwd, request->spawn.tag,
+                                   listed.length);
+
+    LIST_EACH (process, &ended, struct process, node) {
+        if (descriptions_size + size <= DESCRIPTIONS_SIZE_MAX)
+            break;
+        if (list_is_empty(&process->waiters))
+            forget_description(process);
+    }
+    if (descriptions_size + size > DESCRIPTIONS_SIZE_MAX)
+        return FAIL(error, ERROR_BUSY,
+                    "the arguments and variables of the running commands exceed %zu bytes",
+                    DESCRIPTIONS_SIZE_MAX);
+    return 0;
+}
+
 /* Records go when someone looks, not on a timer, which would wake an idle guest. */
 static void expire_records(void)
 {
@@ -51,6 +103,7 @@ static void expire_records(void)
         list_remove(&process->node);
         ended_count--;
         journal_release(&process->journal);
+        forget_description(process);
         free(process->failure);
         free(process);
     }
@@ -71,6 +124,56 @@ struct process *process_find(const char *id)
 
     expire_records();
     return process ? process : find_in(&ended, id);
+}
+
+static bool matches(const struct process *process, const struct process_selector *selector)
+{
+    if (process->failure)
+        return false;
+    if (*selector->tag)
+        return process->description && text_equal(process->description->tag, selector->tag);
+    return (uint32_t)process->pid == selector->pid;
+}
+
+static struct process *last_match(const struct list *list, const struct process_selector *selector)
+{
+    struct process *last = NULL;
+
+    LIST_EACH (process, list, struct process, node) {
+        if (matches(process, selector))
+            last = process;
+    }
+    return last;
+}
+
+static struct process *select_by_id(const char *id, struct error *error)
+{
+    struct process *process = process_find(id);
+
+    if (process && !process->failure)
+        return process;
+    if (process)
+        error_set(error, ERROR_NOT_FOUND, "%s never started: %s", id, process->failure->message);
+    else
+        error_set(error, ERROR_NOT_FOUND, "the sandbox has no process %s", id);
+    return NULL;
+}
+
+struct process *process_select(const struct process_selector *selector, bool may_have_ended,
+                               struct error *error)
+{
+    if (*selector->id)
+        return select_by_id(selector->id, error);
+    expire_records();
+
+    struct process *process = last_match(&running, selector);
+    if (!process && may_have_ended)
+        process = last_match(&ended, selector);
+    if (!process && *selector->tag)
+        error_set(error, ERROR_NOT_FOUND, "no command runs with the tag \"%s\"", selector->tag);
+    else if (!process)
+        error_set(error, ERROR_NOT_FOUND, "no command runs with the pid %u", selector->pid);
+    return process;
 }
 
 static void on_report_ready(struct watch *watch)
@@ -125,12 +228,15 @@ struct process *process_start(const struct message *request, struct span strings
 {
     AUTO_CLOSE int timer = -1;
     struct spawned spawned;
+    struct span listed;
 
     if (list_count(&running) >= PROCESSES_RUNNING_MAX) {
         error_set(error, ERROR_BUSY, "the sandbox runs %d commands already", PROCESSES_RUNNING_MAX);
         return NULL;
     }
-    if ((request->spawn.timeout_ns && (timer = open_timer(request->spawn.timeout_ns, error)) < 0) ||
+    if (spawn_listed_strings(request, strings, &listed, error) < 0 ||
+        make_room_to_describe(request, listed, error) < 0 ||
+        (request->spawn.timeout_ns && (timer = open_timer(request->spawn.timeout_ns, error)) < 0) ||
         spawn(request, strings, &spawned, error) < 0)
         return NULL;
 
@@ -140,7 +246,9 @@ struct process *process_start(const struct message *request, struct span strings
     process->tree = spawned.tree;
     process->report = (struct watch){.fd = spawned.report, .on_ready = on_report_ready};
     process->deadline = (struct watch){.fd = fd_take(&timer), .on_ready = on_deadline};
+    describe(process, request, listed);
     list_init(&process->waiters);
+    list_init(&process->writers);
     list_append(&running, &process->node);
     journal_init(&process->journal, &journals);
     watch_set(&process->report, EPOLLIN);

@@ -13,6 +13,18 @@
 #define PROCESSES_RUNNING_MAX 1024
 #define PROCESS_RECORDS_MAX 4096
 #define PROCESS_RECORD_MS SECONDS_IN_MS(15 * 60)
+/* Past this, the descriptions of ended processes make room, oldest first. */
+#define DESCRIPTIONS_SIZE_MAX MIB(8)
+
+/* What a process was started with. It is kept here, so that it travels with the guest's memory. */
+struct description {
+    char *user;
+    char *cwd;
+    char *tag;
+    uint32_t argument_count;
+    size_t strings_size;
+    uint8_t strings[]; /* the arguments and the listed variables */
+};
 
 struct output {
     struct watch watch;
@@ -26,7 +38,8 @@ struct process {
     struct list waiters;
     char id[PROCESS_ID_MAX + 1];
     pid_t pid;
-    uint64_t tree;
+    uint64_t tree;                   /* rises from one process to the next */
+    struct description *description; /* may be NULL after the exit */
 
     struct watch report;   /* open until the child has come as far as exec */
     struct error *failure; /* why it never did */
@@ -36,6 +49,7 @@ struct process {
     bool is_terminal;
     int terminal;
     struct watch input;
+    struct list writers; /* of struct process_waiter: INPUTs that take turns, in order */
     struct buffer pending_input;
     bool input_ends;      /* after the pending input */
     bool input_is_midway; /* through a line */
@@ -62,6 +76,8 @@ bool processes_on_exit(pid_t pid, int wait_status);
 
 /* A process stays valid for as long as it has a waiter, and otherwise until the next call here. */
 struct process *process_find(const char *id);
+struct process *process_select(const struct process_selector *selector, bool may_have_ended,
+                               struct error *error);
 struct process *process_start(const struct message *request, struct span strings,
                               struct error *error);
 int process_signal(struct process *process, uint32_t number, bool whole_tree, struct error *error);

@@ -3,12 +3,7 @@
 #include "base/memory.h"
 #include "guest/process_io.h"
 
-#define PROCESS_MESSAGE_MAX (PROCESS_ID_MAX + 64)
-
-_Static_assert(STREAM_WINDOW / PROCESS_MESSAGE_MAX >= PROCESSES_RUNNING_MAX,
-               "the answer to PROCESSES needs no further credit");
-
-/* An exchange that lasts: SPAWN, ATTACH or STDIN. */
+/* An exchange that lasts: SPAWN, ATTACH, STDIN, INPUT or SIGNAL. */
 struct follower {
     struct exchange exchange;
     struct process *process; /* NULL while a SPAWN still arrives */
@@ -21,6 +16,9 @@ struct follower {
     uint64_t wanted_after;
     uint64_t actual_after;
     bool has_sent_start;
+
+    struct process_waiter turn; /* INPUT's place among the writers */
+    bool closes_input;
 };
 
 static struct follower *follower_of(struct exchange *exchange)
@@ -28,11 +26,28 @@ static struct follower *follower_of(struct exchange *exchange)
     return CONTAINER_OF(exchange, struct follower, exchange);
 }
 
+static struct process_waiter *first_writer(const struct process *process)
+{
+    return LIST_FIRST(&process->writers, struct process_waiter, node);
+}
+
+static void give_up_turn(struct follower *follower)
+{
+    if (list_is_empty(&follower->turn.node))
+        return;
+    list_remove(&follower->turn.node);
+
+    struct process_waiter *next = first_writer(follower->process);
+    if (next)
+        stream_mark_ready(next->stream);
+}
+
 static void release_follower(struct exchange *exchange)
 {
     struct follower *follower = follower_of(exchange);
 
     list_remove(&follower->waiter.node);
+    give_up_turn(follower);
     journal_detach(&follower->reader);
     if (follower->process)
         process_pace_output(follower->process);
@@ -49,6 +64,8 @@ static struct follower *follower_new(struct stream *stream,
     follower->exchange = (struct exchange){advance, release_follower, stream};
     follower->waiter.stream = stream;
     list_init(&follower->waiter.node);
+    follower->turn.stream = stream;
+    list_init(&follower->turn.node);
     list_init(&follower->reader.node);
     return follower;
 }
@@ -63,28 +80,19 @@ static void follow_output(struct follower *follower, struct process *process, ui
 {
     follow(follower, process);
     follower->wanted_after = after;
+    if (after == ATTACH_FROM_NOW)
+        after = process->journal.last_sequence;
     follower->actual_after = journal_attach(&process->journal, &follower->reader, after);
-}
-
-static struct process *find(const char *id, struct error *error)
-{
-    struct process *process = process_find(id);
-
-    if (process && !process->failure)
-        return process;
-    if (process)
-        error_set(error, ERROR_NOT_FOUND, "%s never started: %s", id, process->failure->message);
-    else
-        error_set(error, ERROR_NOT_FOUND, "the sandbox has no process %s", id);
-    return NULL;
 }
 
 /* A stream's first two messages always fit its window. */
 static void send_start(struct follower *follower)
 {
     struct stream *stream = follower->exchange.stream;
+    const struct process *process = follower->process;
 
-    stream_send(stream, &(struct message){MESSAGE_STARTED, .started = {follower->process->pid}});
+    stream_send(stream, &(struct message){MESSAGE_STARTED,
+                                          .started = {process->pid, process->is_terminal}});
     if (follower->actual_after != follower->wanted_after)
         stream_send(stream, &(struct message){MESSAGE_GAP, .gap = {follower->actual_after}});
     follower->has_sent_start = true;
@@ -169,13 +177,21 @@ enum progress handle_spawn(struct stream *stream, const struct message *request,
 enum progress handle_attach(struct stream *stream, const struct message *request,
                             struct error *error)
 {
-    struct process *process = find(request->attach.id, error);
+    struct process *process = process_select(&request->attach.process, true, error);
     if (!process)
         return PROGRESS_FAILED;
 
     struct follower *follower = follower_new(stream, advance_output);
     follow_output(follower, process, request->attach.after);
     return exchange_begin(&follower->exchange);
+}
+
+static int write_input(struct process *process, struct span bytes, struct error *error)
+{
+    if (!process_input_is_open(process))
+        return FAIL(error, ERROR_CONFLICT, "the standard input of the process is closed");
+    process_write_input(process, bytes);
+    return 0;
 }
 
 /* A DATA is taken whole or not at all, so its OK tells the server exactly what was accepted. */
@@ -193,9 +209,8 @@ static enum progress advance_stdin(struct exchange *exchange, struct error *erro
             process_end_input(process);
             return reply_ok(stream);
         }
-        if (!process_input_is_open(process))
-            return FAIL(error, ERROR_CONFLICT, "the standard input of the process is closed");
-        process_write_input(process, message.data);
+        if (write_input(process, message.data, error) < 0)
+            return PROGRESS_FAILED;
         stream_consume(stream);
         stream_send(stream, &(struct message){.type = MESSAGE_OK});
     }
@@ -205,7 +220,7 @@ static enum progress advance_stdin(struct exchange *exchange, struct error *erro
 enum progress handle_stdin(struct stream *stream, const struct message *request,
                            struct error *error)
 {
-    struct process *process = find(request->target.id, error);
+    struct process *process = process_select(&request->target, false, error);
     if (!process)
         return PROGRESS_FAILED;
 
@@ -214,21 +229,73 @@ enum progress handle_stdin(struct stream *stream, const struct message *request,
     return exchange_begin(&follower->exchange);
 }
 
+static enum progress advance_input(struct exchange *exchange, struct error *error)
+{
+    struct follower *follower = follower_of(exchange);
+    struct process *process = follower->process;
+    struct message message;
+    enum progress progress;
+
+    if (first_writer(process) != &follower->turn)
+        return PROGRESS_WAITING;
+    while ((progress = peek_data(exchange->stream, &message, error)) == PROGRESS_DONE) {
+        if (message.type == MESSAGE_END) {
+            if (follower->closes_input)
+                process_end_input(process);
+            return reply_ok(exchange->stream);
+        }
+        if (process->pending_input.length > 0)
+            return PROGRESS_WAITING;
+        if (write_input(process, message.data, error) < 0)
+            return PROGRESS_FAILED;
+        stream_consume(exchange->stream);
+    }
+    return progress;
+}
+
+enum progress handle_input(struct stream *stream, const struct message *request,
+                           struct error *error)
+{
+    struct process *process = process_select(&request->input.process, false, error);
+    if (!process)
+        return PROGRESS_FAILED;
+    if (request->input.is_for_terminal != process->is_terminal)
+        return FAIL(error, ERROR_PRECONDITION, "the process has %s",
+                    process->is_terminal ? "a terminal, and no pipe as its standard input"
+                                         : "no terminal");
+
+    struct follower *follower = follower_new(stream, advance_input);
+    follow(follower, process);
+    follower->closes_input = request->input.closes;
+    list_append(&process->writers, &follower->turn.node);
+    return exchange_begin(&follower->exchange);
+}
+
+static enum progress advance_to_exit(struct exchange *exchange, UNUSED struct error *error)
+{
+    return follower_of(exchange)->process->status ? reply_ok(exchange->stream) : PROGRESS_WAITING;
+}
+
 enum progress handle_signal(struct stream *stream, const struct message *request,
                             struct error *error)
 {
-    struct process *process = find(request->signal.id, error);
+    struct process *process = process_select(&request->signal.process, false, error);
 
     if (!process ||
         process_signal(process, request->signal.number, request->signal.whole_tree, error) < 0)
         return PROGRESS_FAILED;
-    return reply_ok(stream);
+    if (!request->signal.awaits_exit)
+        return reply_ok(stream);
+
+    struct follower *follower = follower_new(stream, advance_to_exit);
+    follow(follower, process);
+    return exchange_begin(&follower->exchange);
 }
 
 enum progress handle_resize(struct stream *stream, const struct message *request,
                             struct error *error)
 {
-    struct process *process = find(request->resize.id, error);
+    struct process *process = process_select(&request->resize.process, false, error);
 
     if (!process)
         return PROGRESS_FAILED;
@@ -239,34 +306,5 @@ enum progress handle_resize(struct stream *stream, const struct message *request
     if (terminal_resize(process->outputs[0].watch.fd, request->resize.columns, request->resize.rows,
                         error) < 0)
         return PROGRESS_FAILED;
-    return reply_ok(stream);
-}
-
-static struct message describe(const struct process *process)
-{
-    return (struct message){MESSAGE_PROCESS,
-                            .process = {process->id, process->pid, process->status, process->code,
-                                        process->signal, process->ended_ms}};
-}
-
-enum progress handle_get_process(struct stream *stream, const struct message *request,
-                                 struct error *error)
-{
-    const struct process *process = find(request->target.id, error);
-    if (!process)
-        return PROGRESS_FAILED;
-
-    struct message reply = describe(process);
-    return reply_with(stream, &reply);
-}
-
-enum progress handle_processes(struct stream *stream, UNUSED const struct message *request,
-                               UNUSED struct error *error)
-{
-    LIST_EACH (process, processes_running(), struct process, node) {
-        struct message reply = describe(process);
-        if (!process->failure)
-            stream_send(stream, &reply);
-    }
     return reply_ok(stream);
 }

@@ -6,7 +6,6 @@
 request_handler handle_spawn;
 request_handler handle_attach;
 request_handler handle_stdin;
+request_handler handle_input;
 request_handler handle_signal;
 request_handler handle_resize;
-request_handler handle_get_process;
-request_handler handle_processes;

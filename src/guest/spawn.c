@@ -174,16 +174,26 @@ static _Noreturn void run_child(const struct message *request, struct span argum
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-static bool take_arguments(struct span *strings, uint32_t count, struct span *arguments)
+static bool take_strings(struct span *strings, uint64_t count, struct span *taken)
 {
     struct span rest = *strings;
     const char *text;
 
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         if (!span_take_text(&rest, &text))
             return false;
     }
-    return count > 0 && span_take(strings, strings->length - rest.length, arguments);
+    return count > 0 && span_take(strings, strings->length - rest.length, taken);
+}
+
+int spawn_listed_strings(const struct message *request, struct span strings, struct span *listed,
+                         struct error *error)
+{
+    uint64_t count = (uint64_t)request->spawn.argument_count + request->spawn.listed_variable_count;
+
+    if (!take_strings(&strings, count, listed))
+        return FAIL(error, ERROR_INVALID, "the command lacks arguments or variables");
+    return 0;
 }
 
 int spawn(const struct message *request, struct span strings, struct spawned *spawned,
@@ -194,7 +204,7 @@ int spawn(const struct message *request, struct span strings, struct spawned *sp
     bool is_terminal = request->spawn.columns > 0;
     struct span arguments;
 
-    if (!take_arguments(&strings, request->spawn.argument_count, &arguments))
+    if (!take_strings(&strings, request->spawn.argument_count, &arguments))
         return FAIL(error, ERROR_INVALID, "the command lacks arguments");
     if (wire_pipe(&wiring, REPORT_FILENO) < 0)
         return FAIL_ERRNO(error, "cannot create a pipe");

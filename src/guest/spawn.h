@@ -23,4 +23,8 @@ struct spawned {
 int spawn(const struct message *request, struct span strings, struct spawned *spawned,
           struct error *error);
 
+/* The part of `strings` that PROCESS reports. */
+int spawn_listed_strings(const struct message *request, struct span strings, struct span *listed,
+                         struct error *error);
+
 int terminal_resize(int master, uint32_t columns, uint32_t rows, struct error *error);

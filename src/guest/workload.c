@@ -18,7 +18,7 @@
 
 #define CGROUPS "/sys/fs/cgroup"
 #define WORKLOAD CGROUPS "/workload"
-/* For the journals, the channel's buffers, file workers and the kernel's own needs. */
+/* For journals, descriptions, the channel's buffers, file workers and the kernel's own needs. */
 #define MEMORY_RESERVE (JOURNALS_SIZE_MAX + MIB(32))
 /* What one tree must leave to the others, so that commands still start beside a fork bomb. */
 #define PIDS_RESERVE 128

@@ -3,6 +3,8 @@
 #include <signal.h>
 
 #define FIELD(member) WIRE_FIELD(struct message, member)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it names a member.
+#define SELECTOR_FIELDS(member) FIELD(member.id), FIELD(member.tag), FIELD(member.pid)
 #define FILE_FIELDS FIELD(file.user), FIELD(file.path)
 
 #define FIRST_GUEST_REQUEST MESSAGE_PING
@@ -15,14 +17,16 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
 
     [MESSAGE_OK] = {.defined = true},
     [MESSAGE_ERROR] = {true, {FIELD(error.code), FIELD(error.text)}},
-    [MESSAGE_STARTED] = {true, {FIELD(started.pid)}},
+    [MESSAGE_STARTED] = {true, {FIELD(started.pid), FIELD(started.is_terminal)}},
     [MESSAGE_OUTPUT] = {true,
                         {FIELD(output.sequence), FIELD(output.is_stderr), FIELD(output.bytes)}},
     [MESSAGE_GAP] = {true, {FIELD(gap.after)}},
     [MESSAGE_EXITED] = {true, {FIELD(exited.status), FIELD(exited.code)}},
     [MESSAGE_PROCESS] = {true,
                          {FIELD(process.id), FIELD(process.pid), FIELD(process.status),
-                          FIELD(process.code), FIELD(process.signal), FIELD(process.ended_ms)}},
+                          FIELD(process.code), FIELD(process.signal), FIELD(process.ended_ms),
+                          FIELD(process.user), FIELD(process.cwd), FIELD(process.tag),
+                          FIELD(process.argument_count), FIELD(process.strings_size)}},
     [MESSAGE_ENTRY] = {true,
                        {FIELD(entry.path), FIELD(entry.target), FIELD(entry.mode), FIELD(entry.uid),
                         FIELD(entry.gid), FIELD(entry.links), FIELD(entry.size),
@@ -43,12 +47,17 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_SPAWN] = {true,
                        {FIELD(spawn.id), FIELD(spawn.user), FIELD(spawn.cwd),
                         FIELD(spawn.argument_count), FIELD(spawn.open_stdin), FIELD(spawn.columns),
-                        FIELD(spawn.rows), FIELD(spawn.timeout_ns)}},
-    [MESSAGE_ATTACH] = {true, {FIELD(attach.id), FIELD(attach.after)}},
-    [MESSAGE_STDIN] = {true, {FIELD(target.id)}},
-    [MESSAGE_SIGNAL] = {true, {FIELD(signal.id), FIELD(signal.number), FIELD(signal.whole_tree)}},
-    [MESSAGE_RESIZE] = {true, {FIELD(resize.id), FIELD(resize.columns), FIELD(resize.rows)}},
-    [MESSAGE_GET_PROCESS] = {true, {FIELD(target.id)}},
+                        FIELD(spawn.rows), FIELD(spawn.timeout_ns), FIELD(spawn.tag),
+                        FIELD(spawn.listed_variable_count)}},
+    [MESSAGE_ATTACH] = {true, {SELECTOR_FIELDS(attach.process), FIELD(attach.after)}},
+    [MESSAGE_STDIN] = {true, {SELECTOR_FIELDS(target)}},
+    [MESSAGE_SIGNAL] = {true,
+                        {SELECTOR_FIELDS(signal.process), FIELD(signal.number),
+                         FIELD(signal.whole_tree), FIELD(signal.awaits_exit)}},
+    [MESSAGE_RESIZE] = {true,
+                        {SELECTOR_FIELDS(resize.process), FIELD(resize.columns),
+                         FIELD(resize.rows)}},
+    [MESSAGE_GET_PROCESS] = {true, {SELECTOR_FIELDS(target)}},
     [MESSAGE_PROCESSES] = {.defined = true},
     [MESSAGE_CONNECT] = {true, {FIELD(connect.port)}},
     [MESSAGE_FILE_STAT] = {true, {FILE_FIELDS}},
@@ -62,6 +71,9 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other)}},
     [MESSAGE_FILE_SYMLINK] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
     [MESSAGE_FILE_BATCH] = {true, {FIELD(file.user)}},
+    [MESSAGE_INPUT] = {true,
+                       {SELECTOR_FIELDS(input.process), FIELD(input.is_for_terminal),
+                        FIELD(input.closes)}},
 
     [MESSAGE_WATCH] = {.defined = true},
     [MESSAGE_PAUSE] = {.defined = true},
@@ -105,6 +117,7 @@ static bool is_in_range(const struct message *message)
         return is_exit(message->exited.status, message->exited.code);
     case MESSAGE_PROCESS:
         return strlen(message->process.id) <= PROCESS_ID_MAX && message->process.signal < NSIG &&
+               message->process.strings_size <= SPAWN_STRINGS_MAX &&
                (message->process.status == 0 ||
                 is_exit(message->process.status, message->process.code));
     case MESSAGE_ENTRY:

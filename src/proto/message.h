@@ -22,6 +22,7 @@
 #define MESSAGE_SIZE_MAX (MESSAGE_DATA_MAX + 64) /* any encoded message */
 #define GUEST_PATH_MAX 4096                      /* with the NUL */
 #define PROCESS_ID_MAX 128                       /* without the NUL */
+#define PROCESS_TAG_MAX 256                      /* without the NUL */
 #define SPAWN_STRINGS_MAX KIB(512)               /* arguments and environment together */
 #define DIRECTORY_ENTRIES_MAX 10000              /* in the answer to one FILE_LIST */
 #define GUEST_SEED_SIZE 32
@@ -53,8 +54,8 @@ enum message_type {
     MESSAGE_STDIN = 71,        /* (DATA -> OK)..., optionally END -> OK */
     MESSAGE_SIGNAL = 72,       /* -> OK */
     MESSAGE_RESIZE = 73,       /* -> OK */
-    MESSAGE_GET_PROCESS = 74,  /* -> PROCESS */
-    MESSAGE_PROCESSES = 75,    /* -> a PROCESS for each that runs, OK */
+    MESSAGE_GET_PROCESS = 74,  /* -> PROCESS, DATA... */
+    MESSAGE_PROCESSES = 75,    /* -> (PROCESS DATA...) for each that runs, OK */
     MESSAGE_FILE_STAT = 76,    /* -> ENTRY; does not follow a final link */
     MESSAGE_FILE_LIST = 77,    /* -> ENTRY..., OK; depth first, sorted by name */
     MESSAGE_FILE_READ = 78,    /* -> ENTRY of the opened file, DATA..., END */
@@ -64,6 +65,7 @@ enum message_type {
     MESSAGE_FILE_RENAME = 82,  /* -> OK */
     MESSAGE_FILE_SYMLINK = 83, /* -> OK */
     MESSAGE_FILE_BATCH = 84,   /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
+    MESSAGE_INPUT = 85,        /* DATA... END -> OK; after earlier INPUTs, and mixed with none */
 
     /* -> OK once connected. Then DATA... END each way, at the same time, and after both ENDs OK. */
     MESSAGE_CONNECT = 105,
@@ -85,6 +87,19 @@ enum exit_status {
     EXIT_STATUS_TIMED_OUT = 3,
 };
 
+/*
+ * Names a process by `id`, or without one by `tag`, or else by `pid`. A tag or a pid finds the
+ * newest that runs; only for ATTACH and GET_PROCESS, failing that, the one that ended last.
+ */
+struct process_selector {
+    const char *id;
+    const char *tag;
+    uint32_t pid;
+};
+
+/* An `after` that skips all output so far. */
+#define ATTACH_FROM_NOW UINT64_MAX
+
 /* A `mode` that keeps an existing file's permissions, and gives a new one 0644 or 0755. */
 #define FILE_MODE_DEFAULT UINT32_MAX
 
@@ -100,6 +115,7 @@ struct message {
 
         struct {
             uint32_t pid;
+            bool is_terminal;
         } started;
         struct {
             uint64_t sequence; /* counts chunks of both kinds, from 1 */
@@ -121,6 +137,13 @@ struct message {
             uint32_t code;
             uint32_t signal; /* 0 if none ended it */
             int64_t ended_ms;
+            /* As in its SPAWN. All are empty once an ended process has had to make room. */
+            const char *user;
+            const char *cwd;
+            const char *tag;
+            uint32_t argument_count;
+            uint32_t strings_size; /* of the DATA that follows: arguments and listed variables */
+            struct span strings;   /* not on the wire: where the receiver has put that DATA */
         } process;
         struct {
             const char *path;   /* absolute */
@@ -167,21 +190,27 @@ struct message {
             uint32_t columns; /* 0 for pipes, otherwise the size of a terminal */
             uint32_t rows;
             uint64_t timeout_ns; /* 0 for none */
+            const char *tag;
+            uint32_t listed_variable_count; /* how many of the first pairs PROCESS reports */
         } spawn;
         struct {
-            const char *id;
+            struct process_selector process;
             uint64_t after; /* the last sequence number seen, or 0 */
         } attach;
+        struct process_selector target; /* STDIN and GET_PROCESS */
         struct {
-            const char *id;
-        } target; /* STDIN and GET_PROCESS */
+            struct process_selector process;
+            bool is_for_terminal; /* rather than for a pipe; the process must have that kind */
+            bool closes;          /* the input, after the DATA */
+        } input;
         struct {
-            const char *id;
+            struct process_selector process;
             uint32_t number;
-            bool whole_tree; /* with SIGKILL: every descendant, even one that left the group */
+            bool whole_tree;  /* with SIGKILL: every descendant, even one that left the group */
+            bool awaits_exit; /* the OK comes once the process is gone */
         } signal;
         struct {
-            const char *id;
+            struct process_selector process;
             uint32_t columns;
             uint32_t rows;
         } resize;

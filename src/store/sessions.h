@@ -84,6 +84,6 @@ int store_count_sessions(struct store *store, const char *sandbox_id, struct err
 
 /* Deletes the oldest that has ended, expired, or lost its token and runs nothing. 0 if none has. */
 int store_evict_session(struct store *store, const char *sandbox_id, struct error *error);
-/* Spares those whose process may still run, since it is described from its record. */
+/* Spares those whose process may still run, perhaps with a client attached. */
 int store_delete_expired_sessions(struct store *store, struct error *error);
 int store_delete_sessions_of(struct store *store, const char *sandbox_id, struct error *error);

@@ -47,12 +47,13 @@ TEST(replies_keep_their_encoding)
     EXPECT("\x02", MESSAGE_END);
     EXPECT("\x10", MESSAGE_OK);
     EXPECT("\x11" U32("\5") "no\0", MESSAGE_ERROR, .error = {ERROR_NOT_FOUND, "no"});
-    EXPECT("\x12" U32("\7"), MESSAGE_STARTED, .started = {7});
+    EXPECT("\x12" U32("\7") "\1", MESSAGE_STARTED, .started = {7, true});
     EXPECT("\x13" U64("\3") "\1" U32("\1") "x", MESSAGE_OUTPUT, .output = {3, true, LITERAL("x")});
     EXPECT("\x14" U64("\4"), MESSAGE_GAP, .gap = {4});
     EXPECT("\x15" U32("\3") U32("\x7c"), MESSAGE_EXITED, .exited = {EXIT_STATUS_TIMED_OUT, 124});
-    EXPECT("\x16" "p\0" U32("\7") U32("\2") U32("\x89") U32("\x09") U64("\5"),
-           MESSAGE_PROCESS, .process = {"p", 7, EXIT_STATUS_SIGNALED, 137, 9, 5});
+    EXPECT("\x16" "p\0" U32("\7") U32("\2") U32("\x89") U32("\x09") U64("\5")
+           "u\0/\0t\0" U32("\2") U32("\4"),
+           MESSAGE_PROCESS, .process = {"p", 7, EXIT_STATUS_SIGNALED, 137, 9, 5, "u", "/", "t", 2, 4});
     EXPECT("\x17" "/p\0t\0" U32("\1") U32("\2") U32("\3") U64("\4") U64("\5") U64("\6"),
            MESSAGE_ENTRY, .entry = {"/p", "t", 1, 2, 3, 4, 5, 6});
     EXPECT("\x18" U64("\1") U64("\2") U64("\3") U64("\4") U64("\5") U64("\6") U64("\7")
@@ -69,13 +70,16 @@ TEST(requests_keep_their_encoding)
            MESSAGE_IDENTIFY, .identify = {1, "h", "m", LITERAL(SEED)});
     EXPECT("\x43" U64("\1"), MESSAGE_SET_CLOCK, .set_clock = {1});
     EXPECT("\x44", MESSAGE_GET_USAGE);
-    EXPECT("\x45" "p\0u\0/\0" U32("\2") "\1" U32("\3") U32("\4") U64("\5"),
-           MESSAGE_SPAWN, .spawn = {"p", "u", "/", 2, true, 3, 4, 5});
-    EXPECT("\x46" "p\0" U64("\2"), MESSAGE_ATTACH, .attach = {"p", 2});
-    EXPECT("\x47" "p\0", MESSAGE_STDIN, .target = {"p"});
-    EXPECT("\x48" "p\0" U32("\x09") "\1", MESSAGE_SIGNAL, .signal = {"p", 9, true});
-    EXPECT("\x49" "p\0" U32("\2") U32("\3"), MESSAGE_RESIZE, .resize = {"p", 2, 3});
-    EXPECT("\x4a" "p\0", MESSAGE_GET_PROCESS, .target = {"p"});
+    EXPECT("\x45" "p\0u\0/\0" U32("\2") "\1" U32("\3") U32("\4") U64("\5") "t\0" U32("\6"),
+           MESSAGE_SPAWN, .spawn = {"p", "u", "/", 2, true, 3, 4, 5, "t", 6});
+    EXPECT("\x46" "p\0t\0" U32("\7") U64("\2"), MESSAGE_ATTACH, .attach = {{"p", "t", 7}, 2});
+    EXPECT("\x47" "p\0t\0" U32("\7"), MESSAGE_STDIN, .target = {"p", "t", 7});
+    EXPECT("\x48" "p\0t\0" U32("\7") U32("\x09") "\1\0",
+           MESSAGE_SIGNAL, .signal = {{"p", "t", 7}, 9, true});
+    EXPECT("\x49" "p\0t\0" U32("\7") U32("\2") U32("\3"),
+           MESSAGE_RESIZE, .resize = {{"p", "t", 7}, 2, 3});
+    EXPECT("\x55" "p\0t\0" U32("\7") "\1\0", MESSAGE_INPUT, .input = {{"p", "t", 7}, true});
+    EXPECT("\x4a" "p\0t\0" U32("\7"), MESSAGE_GET_PROCESS, .target = {"p", "t", 7});
     EXPECT("\x4b", MESSAGE_PROCESSES);
     EXPECT("\x4c" "\0p\0", MESSAGE_FILE_STAT, .file = {NULL, "p"});
     EXPECT("\x4d" "u\0p\0" U32("\2"), MESSAGE_FILE_LIST, .file = {"u", "p", .depth = 2});
@@ -113,6 +117,7 @@ TEST(fields_out_of_range_are_refused)
         {MESSAGE_EXITED, .exited = {0, 0}},
         {MESSAGE_EXITED, .exited = {EXIT_STATUS_EXITED, 256}},
         {MESSAGE_PROCESS, .process = {.signal = 1000}},
+        {MESSAGE_PROCESS, .process = {.strings_size = SPAWN_STRINGS_MAX + 1}},
         {MESSAGE_ENTRY, .entry = {"relative"}},
         {MESSAGE_ENTRY, .entry = {"/", .size = UINT64_MAX}},
         {MESSAGE_IDENTIFY, .identify = {.seed = {bytes, GUEST_SEED_SIZE - 1}}},

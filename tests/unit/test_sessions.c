@@ -24,6 +24,7 @@
 #define END {MESSAGE_END}
 #define DATA(size) {MESSAGE_DATA, .data = {(const uint8_t *)"abc", size}}
 #define ENTRY {MESSAGE_ENTRY, .entry = {"/", ""}}
+#define PROCESS(size) {MESSAGE_PROCESS, .process = {.strings_size = size}}
 #define STARTED {MESSAGE_STARTED, .started = {7}}
 #define OUTPUT(sequence) {MESSAGE_OUTPUT, .output = {sequence}}
 #define GAP(after) {MESSAGE_GAP, .gap = {after}}
@@ -236,7 +237,15 @@ static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
         {MESSAGE_FILE_STAT, true, {ENTRY}},
         {MESSAGE_FILE_STAT, false, {OK}},
         {MESSAGE_FILE_WRITE, false, {OK}}, /* before it has all of the content */
+        {MESSAGE_INPUT, false, {OK}},
         {MESSAGE_PROCESSES, false, {ENTRY}},
+        {MESSAGE_PROCESSES, true, {PROCESS(3), DATA(3), PROCESS(0), OK}},
+        {MESSAGE_PROCESSES, false, {PROCESS(3), DATA(2), OK}},
+        {MESSAGE_PROCESSES, false, {PROCESS(3), DATA(2), DATA(2)}},
+        {MESSAGE_PROCESSES, false, {PROCESS(3), DATA(0)}},
+        {MESSAGE_PROCESSES, false, {PROCESS(3), DATA(3), DATA(1)}},
+        {MESSAGE_GET_PROCESS, true, {PROCESS(3), DATA(1), DATA(2)}},
+        {MESSAGE_FILE_STAT, false, {PROCESS(1), DATA(1)}},
         {MESSAGE_GET_USAGE, false, {EXITED}},
     };
 

@@ -201,12 +201,12 @@ static void on_collected(void *context)
         call_fail(call, &error);
 }
 
-static int reserve_body(struct call *call, size_t size, struct error *error)
+int call_reserve_body(struct call *call, size_t size, struct error *error)
 {
     size_t reserved = size;
 
     LIST_EACH (other, &call->api->calls, struct call, node) {
-        if (text_equal(other->key.tenant, call->key.tenant))
+        if (other != call && text_equal(other->key.tenant, call->key.tenant))
             reserved += other->body_reserved;
     }
     if (reserved > TENANT_BODIES_MAX)
@@ -231,7 +231,7 @@ static int collect(struct call *call, struct error *error)
     if (call_header(call, "Content-Encoding") &&
         !http_head_lists(head, "Content-Encoding", "identity"))
         return FAIL(error, ERROR_MEDIA_TYPE, "a JSON body cannot have a Content-Encoding");
-    if (reserve_body(call, size, error) < 0)
+    if (call_reserve_body(call, size, error) < 0)
         return -1;
     call_watch(call, &collector, call);
     if (call->route->body == BODY_JSON_SECRET)

@@ -24,3 +24,5 @@ int call_refuse_unrouted(struct call *call, const struct route *const *tables, c
 int call_authenticate(struct call *call, struct error *error);
 /* Reads the body as the call's route asks, and runs its handler. Returns as a handler does. */
 int call_handle(struct call *call, struct error *error);
+/* Counts `size` bytes, in place of any earlier figure, against what a tenant may have in flight. */
+int call_reserve_body(struct call *call, size_t size, struct error *error);

@@ -13,6 +13,7 @@ static const struct error_spelling spellings[] = {
     [ERROR_CAPACITY] = {"capacity_unavailable", 503, true},
     [ERROR_UNAVAILABLE] = {"service_unavailable", 503, true},
     [ERROR_DISK_FULL] = {"insufficient_storage", 507, false},
+    [ERROR_NO_USER] = {"invalid_request", 400, false},
     [ERROR_MISFIT] = {"invalid_request", 422, false},
     [ERROR_METHOD] = {"invalid_request", 405, false},
     [ERROR_MEDIA_TYPE] = {"invalid_request", 415, false},

@@ -7,6 +7,7 @@ api_parsers = declare_dependency(
     'duration.c',
     'errors.c',
     'fields.c',
+    'process_strings.c',
     'route.c',
     'timestamp.c',
     dependencies: [http, jansson],

@@ -3,11 +3,11 @@
 #include <ctype.h>
 
 #include "api/common/fields.h"
+#include "api/common/process_strings.h"
 #include "api/native/client_frame.h"
 #include "base/clock.h"
 #include "base/text.h"
 
-#define ARGUMENTS_MAX 4096
 #define ARGUMENTS_TOTAL_MAX KIB(256)
 #define CWD_MAX 4096
 /* Longer ones would not fit in nanoseconds, and will not be outlived either. */
@@ -22,7 +22,7 @@ static int read_arguments(json_t *body, json_t **arguments, struct error *error)
     json_t *argument;
 
     if (field_require(body, "command", error) < 0 ||
-        field_array(body, "command", 1, ARGUMENTS_MAX, arguments, error) < 0)
+        field_array(body, "command", 1, COMMAND_ARGUMENTS_MAX, arguments, error) < 0)
         return -1;
     json_array_foreach (*arguments, index, argument) {
         if (!json_is_string(argument))

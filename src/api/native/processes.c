@@ -1,71 +1,70 @@
-/* Processes and statistics. The guest knows how a process is doing, the store what it runs. */
+/* Processes and statistics. The guest alone knows them, whichever API started a process. */
 #include <signal.h>
 
 #include "api/common/fields.h"
 #include "api/common/inquiry.h"
+#include "api/common/process_strings.h"
 #include "api/native/client_frame.h"
 #include "api/native/page.h"
 #include "api/native/relay.h"
 #include "api/native/routes.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/string_list.h"
 
 #define CPU_PERIOD_US 100000
 
-struct running_process {
-    char id[PROCESS_ID_MAX + 1];
-    uint32_t pid;
-};
-
-static json_t *process_to_json(struct call *call, const char *id, uint32_t pid, struct error *error)
+static json_t *text_or_null(const char *text)
 {
-    AUTO_COMMAND struct command command = {0};
-
-    if (store_get_command(call->core->store, call_parameter(call, "sandbox_id"), id, &command,
-                          error) < 0)
-        return NULL;
-    return json_pack("{so sI so so so sn}", "process_id", json_text(id), "pid", (json_int_t)pid,
-                     "command", command.arguments ? json_incref(command.arguments) : json_array(),
-                     "cwd", json_text(command.cwd), "user", json_text(command.user), "tag");
+    return json_text(*text ? text : NULL);
 }
 
+static json_t *process_to_json(const struct message *reply)
+{
+    return json_pack("{so sI so so so so}", "process_id", json_text(reply->process.id), "pid",
+                     (json_int_t)reply->process.pid, "command", process_arguments(reply), "cwd",
+                     text_or_null(reply->process.cwd), "user", text_or_null(reply->process.user),
+                     "tag", text_or_null(reply->process.tag));
+}
+
+/* Each is gathered as two strings: its id, and its JSON. */
 static int gather_process(struct inquiry *inquiry, const struct message *reply, struct error *error)
 {
-    struct running_process process = {.pid = reply->process.pid};
+    AUTO_JSON json_t *process = process_to_json(reply);
+    AUTO_FREE char *text = json_dumps(process, JSON_COMPACT);
+    AUTO_BUFFER struct buffer pair = {0};
 
-    text_copy(process.id, sizeof(process.id), reply->process.id);
-    return inquiry_gather(inquiry, span_of(&process, sizeof(process)), error);
+    CHECK(text);
+    STRINGS_ADD(&pair, reply->process.id, text);
+    return inquiry_gather(inquiry, buffer_span(&pair), error);
 }
 
-static int compare_processes(const void *a, const void *b)
+static int compare_pairs(const void *a, const void *b)
 {
-    return strcmp(((const struct running_process *)a)->id, ((const struct running_process *)b)->id);
+    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static int reply_with_page(struct call *call, struct running_process *processes, size_t count,
-                           struct error *error)
+static int reply_with_page(struct call *call, struct span gathered, struct error *error)
 {
+    AUTO_FREE char **strings = strings_to_array(gathered);
     AUTO_JSON json_t *data = json_array();
     const char *last_id = NULL;
+    size_t count = 0;
     size_t bytes = 0;
     struct page page;
 
     if (page_read(call, &page, error) < 0)
         return -1;
-    if (count > 0)
-        qsort(processes, count, sizeof(*processes), compare_processes);
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(processes[i].id, page.after) <= 0)
+    while (strings[2 * count])
+        count++;
+    qsort(strings, count, 2 * sizeof(*strings), compare_pairs);
+    for (char **pair = strings; *pair; pair += 2) {
+        if (strcmp(pair[0], page.after) <= 0)
             continue;
         if (json_array_size(data) == (size_t)page.limit || bytes >= PAGE_BYTES_MAX)
             return page_reply(call, TAKE(data), last_id);
-
-        json_t *process = process_to_json(call, processes[i].id, processes[i].pid, error);
-        if (!process)
-            return -1;
-        bytes += json_dumpb(process, NULL, 0, JSON_COMPACT);
-        json_array_append_new(data, process);
-        last_id = processes[i].id;
+        bytes += strlen(pair[1]);
+        json_array_append_new(data, json_loads(pair[1], 0, NULL));
+        last_id = pair[0];
     }
     return page_reply(call, TAKE(data), NULL);
 }
@@ -74,8 +73,7 @@ static void reply_with_processes(struct inquiry *inquiry)
 {
     struct error error;
 
-    if (reply_with_page(inquiry->call, (struct running_process *)inquiry->gathered.storage,
-                        inquiry->gathered.length / sizeof(struct running_process), &error) < 0)
+    if (reply_with_page(inquiry->call, buffer_span(&inquiry->gathered), &error) < 0)
         call_fail(inquiry->call, &error);
 }
 
@@ -100,14 +98,10 @@ static const char *read_process_id(const struct call *call, struct error *error)
 }
 
 static int reply_with_process(struct inquiry *inquiry, const struct message *reply,
-                              struct error *error)
+                              UNUSED struct error *error)
 {
-    struct call *call = inquiry->call;
+    json_t *json = process_to_json(reply);
 
-    json_t *json =
-        process_to_json(call, call_parameter(call, "process_id"), reply->process.pid, error);
-    if (!json)
-        return -1;
     if (reply->process.status) {
         json_object_set_new(json, "state", json_string("exited"));
         json_object_set_new(json, "exit_code", json_integer(reply->process.code));
@@ -117,7 +111,7 @@ static int reply_with_process(struct inquiry *inquiry, const struct message *rep
         if (reply->process.signal)
             json_object_set_new(json, "signal", json_integer(reply->process.signal));
     }
-    return call_reply(call, 200, json);
+    return call_reply(inquiry->call, 200, json);
 }
 
 static int get_process(struct call *call, struct error *error)
@@ -137,9 +131,9 @@ static int send_signal(struct call *call, uint32_t number, bool whole_tree, stru
 {
     static const struct inquiry_handler handler = {.on_success = reply_ok};
     struct message request = {MESSAGE_SIGNAL,
-                              .signal = {read_process_id(call, error), number, whole_tree}};
+                              .signal = {{read_process_id(call, error)}, number, whole_tree}};
 
-    return request.signal.id ? inquiry_start(call, &request, &handler, error) : -1;
+    return request.signal.process.id ? inquiry_start(call, &request, &handler, error) : -1;
 }
 
 static int kill_process(struct call *call, struct error *error)
