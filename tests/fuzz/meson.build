@@ -9,6 +9,7 @@ fuzz_targets = {
   'channel': [proto],
   'credentials': [gateway_secrets],
   'decode': [gateway_secrets],
+  'connect': [e2b_parsers, proto],
   'console': [runtime],
   'classify': [gateway_parsers],
   'dns_message': [gateway_parsers],

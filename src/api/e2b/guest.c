@@ -12,6 +12,8 @@
 
 // clang-format off
 static const struct route *const envd_tables[] = {
+    envd_routes,
+    envd_process_routes,
     NULL,
 };
 // clang-format on
@@ -121,7 +123,8 @@ int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *
         if (!base64_decode(&credentials, span_of_text(authorization + strlen(scheme))))
             return FAIL(error, ERROR_UNAUTHORIZED, "the Authorization header is not valid base64");
         const char *text = buffer_text(&credentials);
-        name = basic_name = xstrndup(text, strcspn(text, ":"));
+        basic_name = xstrndup(text, strcspn(text, ":"));
+        name = basic_name;
     }
     if (!name || !*name) {
         const struct sandbox *sandbox = call_sandbox(call, error);

@@ -21,6 +21,8 @@
 #define ENVD_USER_SIZE 257
 
 /* Each file of handlers has a table, which is listed in guest.c. */
+extern const struct route envd_routes[];
+extern const struct route envd_process_routes[];
 
 /* Forks get their own tokens, and all survive pauses and restarts. Compare with token_equal. */
 void envd_token(const struct api *api, const char *native_id, char token[TOKEN_SIZE]);

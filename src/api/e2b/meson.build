@@ -2,10 +2,12 @@
 e2b_parsers = declare_dependency(
   link_with: static_library(
     'e2b-parsers',
+    'connect_frame.c',
     'id.c',
     'list_filter.c',
     'members.c',
     'network_fields.c',
+    'process_fields.c',
     'sandbox_fields.c',
     dependencies: [api_parsers, policy],
   ),
@@ -15,14 +17,19 @@ e2b_parsers = declare_dependency(
 e2b_api = declare_dependency(
   link_with: static_library(
     'e2b-api',
+    'connect.c',
     'control.c',
     'describe.c',
+    'envd.c',
     'guest.c',
     'list.c',
     'logs.c',
     'metrics.c',
     'network.c',
     'port.c',
+    'process.c',
+    'process_input.c',
+    'process_stream.c',
     'sandboxes.c',
     'secrets.c',
     'templates.c',
