@@ -73,7 +73,7 @@ def test_the_public_internet_is_open_unless_told_otherwise(made, update, world, 
     assert world.reached() == {"allowed"}
 
 
-def test_allow_beats_deny(made, update, world):
+def test_allow_beats_deny(made, update, world, sdk):
     update(deny_out=["203.0.113.0/24", world.forbidden.address], allow_out=[world.allowed.address])
     for host in (API, world.allowed.address, "six.example.com"):
         assert made.can_fetch(f"http://{host}"), host
@@ -89,6 +89,7 @@ def test_allow_beats_deny(made, update, world):
     assert world.reached() == set()
     assert made.can_fetch(f"https://{API}")
     assert made.can_fetch("https://a.example.org")
+    assert listed.items() <= sdk("sbx.get_info().network").items()
 
 
 def test_a_secret_is_filled_in_over_tls_and_never_comes_back(made, update, world, sdk):
@@ -126,7 +127,15 @@ def test_a_literal_value_is_neither_stored_nor_shown(sdk, world, net_server):
     e2b_id = sdk("(own := Sandbox.create(network=network)).sandbox_id", network=network)
 
     with Sandbox(net_server.api, native_id(e2b_id)) as sandbox, puppet_in(sandbox, world) as guest:
-        assert key not in sandbox.api.get(f"{sandbox.path}/network-policy").text
+        shown = sdk("own.get_info().network")["rules"]
+        headers = shown[API][0]["transform"]["headers"]
+        assert headers["Authorization"] == f"Bearer {fill(name)}"
+        assert key not in f"{shown}{sandbox.api.get(f'{sandbox.path}/network-policy').text}"
+
+        # What is shown can be sent back, but only for its own host.
+        with pytest.raises(SdkError, match="sealed for another host"):
+            sdk("own.update_network({'rules': rules})", rules={SHARED: shown[API]})
+        sdk("own.update_network({'rules': rules})", rules=shown)
         assert guest.fetch(f"https://{API}").json["headers"]["x-api-key"] == "*" * len(key)
         assert last_headers(world)["x-api-key"] == key
         guest.fetch(f"http://{API}")
