@@ -43,3 +43,16 @@ bool id_is_valid(const char *text, const char *prefix)
     }
     return true;
 }
+
+void id_digits(const char *id, char digits[ID_DIGITS + 1])
+{
+    const char *uuid = strchr(id, '_');
+    size_t length = 0;
+
+    CHECK(uuid);
+    while (*++uuid && length < ID_DIGITS) {
+        if (*uuid != '-')
+            digits[length++] = *uuid;
+    }
+    digits[length] = '\0';
+}

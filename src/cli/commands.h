@@ -17,6 +17,7 @@ client_command command_create;
 client_command command_ls;
 client_command command_rm;
 client_command command_cp;
+client_command command_port_forward;
 client_command command_secret_set;
 client_command command_secret_ls;
 client_command command_secret_rm;

@@ -41,6 +41,11 @@ void dial_send(struct dial *dial, json_t *frame)
     send_frame(dial, WEBSOCKET_TEXT, span_of_text(text));
 }
 
+void dial_send_bytes(struct dial *dial, struct span bytes)
+{
+    send_frame(dial, WEBSOCKET_BINARY, bytes);
+}
+
 void dial_send_heartbeat(struct dial *dial)
 {
     if (dial->output.length == 0)
@@ -59,13 +64,12 @@ static int receive_bytes(struct dial *dial, struct error *error)
     return count > 0 ? 1 : FAIL(error, ERROR_UNAVAILABLE, "the connection to the server was lost");
 }
 
-int dial_receive(struct dial *dial, json_t **frame, struct error *error)
+int dial_next(struct dial *dial, struct websocket_message *message, struct error *error)
 {
     for (;;) {
         struct span input = buffer_span(&dial->input);
-        struct websocket_message message;
         struct http_fault fault;
-        enum http_parse result = websocket_decode(&dial->decoder, &input, &message, &fault);
+        enum http_parse result = websocket_decode(&dial->decoder, &input, message, &fault);
 
         buffer_consume(&dial->input, dial->input.length - input.length);
         if (result == HTTP_PARSE_FAILED)
@@ -75,16 +79,25 @@ int dial_receive(struct dial *dial, json_t **frame, struct error *error)
 
             if (received <= 0)
                 return received;
-        } else if (message.opcode == WEBSOCKET_CLOSE) {
+        } else if (message->opcode == WEBSOCKET_CLOSE) {
             return FAIL(error, ERROR_UNAVAILABLE, "the server closed the connection");
-        } else if (message.opcode == WEBSOCKET_PING && dial->output.length < MESSAGE_MAX) {
-            send_frame(dial, WEBSOCKET_PONG, message.payload);
-        } else if (message.opcode == WEBSOCKET_TEXT) {
-            *frame =
-                json_loadb((const char *)message.payload.data, message.payload.length, 0, NULL);
-            return *frame ? 1 : FAIL(error, ERROR_INTERNAL, "the server sent a frame without JSON");
+        } else if (message->opcode == WEBSOCKET_PING && dial->output.length < MESSAGE_MAX) {
+            send_frame(dial, WEBSOCKET_PONG, message->payload);
+        } else if (message->opcode == WEBSOCKET_TEXT || message->opcode == WEBSOCKET_BINARY) {
+            return 1;
         }
     }
+}
+
+int dial_receive(struct dial *dial, json_t **frame, struct error *error)
+{
+    struct websocket_message message;
+    int result = dial_next(dial, &message, error);
+
+    if (result <= 0)
+        return result;
+    *frame = json_loadb((const char *)message.payload.data, message.payload.length, 0, NULL);
+    return *frame ? 1 : FAIL(error, ERROR_INTERNAL, "the server sent a frame without JSON");
 }
 
 static int connect_socket(struct dial *dial, const struct client *client, struct error *error)

@@ -24,8 +24,11 @@ void dial_close(struct dial *dial);
 
 /* Takes over `frame`. What does not fit the socket waits in `output` for dial_flush. */
 void dial_send(struct dial *dial, json_t *frame);
+void dial_send_bytes(struct dial *dial, struct span bytes);
 /* Shows the server that we are alive, and draws no answer. */
 void dial_send_heartbeat(struct dial *dial);
 void dial_flush(struct dial *dial);
 /* 1 with the next frame, 0 if `fd` must become readable first, or -1 once the socket has ended. */
 int dial_receive(struct dial *dial, json_t **frame, struct error *error);
+/* The same for a message of either kind, which is valid until the next call. */
+int dial_next(struct dial *dial, struct websocket_message *message, struct error *error);

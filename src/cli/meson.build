@@ -9,6 +9,7 @@ cli_sources = files(
   'doctor.c',
   'download.c',
   'env.c',
+  'forward.c',
   'interrupt.c',
   'lease.c',
   'local.c',
@@ -22,6 +23,7 @@ cli_sources = files(
   'serve.c',
   'settings.c',
   'terminal.c',
+  'tunnel.c',
   'upload.c',
 )
 

@@ -143,7 +143,8 @@ static int start(struct server *server, struct error *error)
 {
     AUTO_FREE char *url = xprintf("%s\n", http_listener_url(server->listener));
     struct http_server_options options = {front_on_request, front_on_refusal,
-                                          .limits.idle_ms = IDLE_CONNECTION_MS};
+                                          .limits.idle_ms = IDLE_CONNECTION_MS,
+                                          .is_passed_on = front_is_for_port};
 
     for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++) {
         uv_signal_init(&server->loop, &server->signals[i]);

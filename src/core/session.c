@@ -158,6 +158,11 @@ int session_create_for_port(struct sandbox *sandbox, uint16_t port, enum port_pr
     return create(sandbox, NULL, idempotency, grant, error);
 }
 
+bool session_is_proxied(const struct session_record *session)
+{
+    return session->kind == SESSION_PORT && session->target_protocol == PORT_PROTOCOL_HTTP;
+}
+
 struct sandbox *session_use_port(struct core *core, const struct session_record *session,
                                  struct port_request *request, struct error *error)
 {

@@ -43,6 +43,8 @@ int session_create(struct sandbox *sandbox, enum session_kind kind, const struct
 int session_create_for_port(struct sandbox *sandbox, uint16_t port, enum port_protocol protocol,
                             const struct idempotency *idempotency, struct session_grant *grant,
                             struct error *error);
+/* Whether it is for a port that speaks HTTP. */
+bool session_is_proxied(const struct session_record *session);
 /* Notes that a port session is in use. Returns its sandbox, with the request for port_connect. */
 struct sandbox *session_use_port(struct core *core, const struct session_record *session,
                                  struct port_request *request, struct error *error);

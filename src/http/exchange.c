@@ -54,10 +54,10 @@ static int read_target(struct http_exchange *exchange, struct error *error)
 
     if (http_target_parse(&exchange->target, exchange->head.target, error) == 0)
         return 0;
-    if (!options->is_passed_on || !options->is_passed_on(&exchange->head))
-        return -1;
     http_target_release(&exchange->target);
-    return http_target_parse_path(&exchange->target, exchange->head.target, error);
+    if (http_target_parse_path(&exchange->target, exchange->head.target, error) < 0)
+        return -1;
+    return options->is_passed_on && options->is_passed_on(exchange) ? 0 : -1;
 }
 
 bool exchange_read_head(struct http_exchange *exchange)

@@ -52,7 +52,7 @@ struct http_server_options {
      * Optional. Whether a request is for another server, which may accept a target that this one
      * would refuse. Such a target reads as having no parameters, and its path may not decode.
      */
-    bool (*is_passed_on)(const struct http_head *head);
+    bool (*is_passed_on)(const struct http_exchange *exchange);
 };
 
 /* Takes the listener, even on failure. It lives, with its URL, until the server is stopped. */

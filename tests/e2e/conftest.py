@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Api, Cli, Server, contract, settings  # noqa: E402
+from harness import Api, Cli, Server, contract, ports, settings  # noqa: E402
 
 Api.reply_hooks.append(contract.check_reply)
 
@@ -59,6 +59,13 @@ def sandbox(server):
     """The sandbox that most tests share. Leave it working, and keep to paths of your own."""
     with server.create() as shared:
         yield shared
+
+
+@pytest.fixture(scope="session")
+def site(server):
+    """A shared sandbox that runs the servers of harness/guest_site.py."""
+    with server.create() as shared:
+        yield ports.start_site(shared)
 
 
 @pytest.fixture

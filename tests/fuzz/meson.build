@@ -20,6 +20,7 @@ fuzz_targets = {
   'http_message': [http_codec],
   'http_target': [http_codec],
   'message': [proto],
+  'passage': [proxy_parsers],
   'policy': [policy],
   'relays': [relay_rig],
   'scrub': [gateway_secrets],

@@ -37,6 +37,7 @@ unit_tests = {
   'http_server': [http],
   'journal': [guest_logic],
   'message': [proto],
+  'passage': [proxy_parsers],
   'policy': [policy],
   'request_path': [policy],
   'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],

@@ -10,12 +10,13 @@
 #include "api/native/routes.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 
-/* Removes the route's operation from `paths` and returns it. */
+/* Removes the route's operation from `paths` and returns it. OpenAPI has no wildcards. */
 static json_t *take_operation(json_t *paths, const struct route *route)
 {
-    AUTO_FREE char *method = xstrdup(route->method);
-    json_t *item = json_object_get(paths, route->path);
+    AUTO_FREE char *method = xstrdup(*route->method == '*' ? "GET" : route->method);
+    json_t *item = json_object_getn(paths, route->path, strcspn(route->path, "*"));
 
     for (char *letter = method; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);

@@ -33,6 +33,20 @@ const char *call_bearer_token(const struct call *call)
     return value + strspn(value, " ");
 }
 
+/* With the port that the client reached us on, which a tunnel may have changed. */
+char *call_domain(const struct call *call)
+{
+    const char *host = call_header(call, "Host");
+    const char *colon = host ? strrchr(host, ':') : NULL;
+    uint64_t port;
+
+    if (call->api->domain)
+        return xstrdup(call->api->domain);
+    return colon && text_parse_number(span_of_text(colon + 1), UINT16_MAX, &port)
+               ? xprintf("localhost:%u", (unsigned)port)
+               : xstrdup("localhost");
+}
+
 const char *call_parameter(const struct call *call, const char *name)
 {
     return route_parameter(call->route->path, &call->match, name);

@@ -64,6 +64,8 @@ const char *call_header(const struct call *call, const char *name);
 const char *call_query(const struct call *call, const char *name);
 /* The token of "Authorization: Bearer", or NULL. */
 const char *call_bearer_token(const struct call *call);
+/* What follows "<port>-<id>." in the host of a guest port. The caller frees it. */
+char *call_domain(const struct call *call);
 /* A parameter of the route's path. */
 const char *call_parameter(const struct call *call, const char *name);
 /* The same, if it is `prefix` and a UUID; otherwise ERROR_INVALID. */

@@ -19,6 +19,7 @@ static const struct error_spelling spellings[] = {
     [ERROR_MEDIA_TYPE] = {"invalid_request", 415, false},
     [ERROR_KEY_REUSED] = {"idempotency_conflict", 409, false},
     [ERROR_ATTACHED] = {"conflict", 409, true},
+    [ERROR_UPSTREAM] = {"service_unavailable", 502, true},
 };
 
 struct error_spelling error_spell(enum error_code code)

@@ -10,6 +10,7 @@
 #define ERROR_MEDIA_TYPE ((enum error_code)(ERROR_CODE_END + 2))
 #define ERROR_KEY_REUSED ((enum error_code)(ERROR_CODE_END + 3))
 #define ERROR_ATTACHED ((enum error_code)(ERROR_CODE_END + 4)) /* a conflict that may pass */
+#define ERROR_UPSTREAM ((enum error_code)(ERROR_CODE_END + 5)) /* of a server in a guest */
 
 struct error_spelling {
     const char *code;

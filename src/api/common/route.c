@@ -10,6 +10,8 @@ static bool find_parameters(const char *pattern, const char *path,
     size_t count = 0;
 
     while (*pattern) {
+        if (*pattern == '*')
+            return *path == '\0' || *path == '/';
         if (*pattern != '{') {
             if (*pattern++ != *path++)
                 return false;
@@ -68,5 +70,5 @@ bool route_accepts(const struct route *route, const char *method)
     /* Fetching a session's stream starts its process, which a HEAD must not do. */
     if (text_equal(method, "HEAD") && route->access != ACCESS_SESSION)
         method = "GET";
-    return text_equal(route->method, method);
+    return text_equal(route->method, method) || text_equal(route->method, "*");
 }

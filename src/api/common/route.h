@@ -30,8 +30,11 @@ enum route_body {
 
 /* A table of routes ends with a zeroed one. */
 struct route {
-    const char *method;
-    /* As in "/v1/things/{thing_id}:poke". A parameter ends at '/' or ':', and is never empty. */
+    const char *method; /* or "*" for all */
+    /*
+     * As in "/v1/things/{thing_id}:poke". A parameter ends at '/' or ':', and is never empty. A
+     * final '*' adds every path below.
+     */
     const char *path;
     /* Returns 0 if it has replied or will. After -1 the error is the reply. */
     int (*handle)(struct call *call, struct error *error);

@@ -31,23 +31,10 @@ static json_t *identify(const struct sandbox *sandbox)
                      "clientID", "airlock", "envdVersion", ENVD_VERSION);
 }
 
-/* With the port that the client reached us on, which a tunnel may have changed. */
-static char *domain_for(const struct call *call)
-{
-    const char *host = call_header(call, "Host");
-    const char *colon = host ? strrchr(host, ':') : NULL;
-    uint16_t port;
-
-    if (call->api->domain)
-        return xstrdup(call->api->domain);
-    return colon && e2b_port_parse(colon + 1, &port) ? xprintf("localhost:%u", port)
-                                                     : xstrdup("localhost");
-}
-
 json_t *e2b_describe_access(const struct call *call, const struct sandbox *sandbox)
 {
     json_t *access = identify(sandbox);
-    AUTO_FREE char *domain = domain_for(call);
+    AUTO_FREE char *domain = call_domain(call);
     char access_token[TOKEN_SIZE];
     char traffic_token[TOKEN_SIZE];
 

@@ -8,6 +8,8 @@
 
 /* Whether the request is for something inside a sandbox: by its host, headers or signature. */
 bool e2b_is_for_guest(const struct http_exchange *exchange);
+/* The same, but not for envd. */
+bool e2b_is_for_port(const struct http_exchange *exchange);
 bool e2b_is_for_control(const struct http_exchange *exchange);
 
 /* These return as a route's handler does. */

@@ -67,6 +67,13 @@ bool e2b_is_for_guest(const struct http_exchange *exchange)
     return find_destination(exchange, &ignored);
 }
 
+bool e2b_is_for_port(const struct http_exchange *exchange)
+{
+    struct destination to;
+
+    return find_destination(exchange, &to) && to.port != ENVD_PORT;
+}
+
 /* Refusals. */
 
 bool e2b_sandbox_is_away(const struct call *call, const struct error *error)
@@ -189,24 +196,6 @@ static int serve_envd(struct call *call, struct sandbox *sandbox, struct error *
                        : call_refuse_unrouted(call, envd_tables, path, error);
 }
 
-/* Guest ports. */
-
-static int serve_port(struct call *call, struct sandbox *sandbox, const struct destination *to,
-                      struct error *error)
-{
-    const struct e2b_port_request request = {to->port, to->has_own_origin};
-    char token[TOKEN_SIZE];
-
-    e2b_traffic_token(call->api, sandbox->record.id, token);
-    if (!token_equal(call_header(call, "E2B-Traffic-Access-Token"), token))
-        return FAIL(error, ERROR_FORBIDDEN,
-                    "this sandbox's ports are not public: send its traffic token in the header "
-                    "E2B-Traffic-Access-Token");
-    if (e2b_admit(call, sandbox, error) < 0)
-        return -1;
-    return e2b_serve_port(call, &request, error);
-}
-
 int e2b_serve_guest(struct call *call, struct error *error)
 {
     struct destination to;
@@ -222,5 +211,5 @@ int e2b_serve_guest(struct call *call, struct error *error)
     if (!sandbox)
         return fail_as_away(error);
     return to.port == ENVD_PORT ? serve_envd(call, sandbox, error)
-                                : serve_port(call, sandbox, &to, error);
+                                : e2b_serve_port(call, sandbox, to.port, to.has_own_origin, error);
 }

@@ -39,14 +39,9 @@ bool e2b_sandbox_is_away(const struct call *call, const struct error *error);
  */
 int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *error);
 
-/* A request for a guest port. It has passed the traffic token's check, and e2b_admit. */
-struct e2b_port_request {
-    uint16_t port;
-    /* False if it came by the routing headers, and so on the origin of the API. */
-    bool has_own_origin;
-    /* The Host that the guest is to see, with the port filled in; NULL leaves it as it came. */
-    const char *masked_host;
-};
-
-/* Returns as a route's handler does. `request` is valid during the call. */
-int e2b_serve_port(struct call *call, const struct e2b_port_request *request, struct error *error);
+/*
+ * Checks a request's authority for a guest port, and passes it on. `has_own_origin` is false if it
+ * came by the routing headers, and so on the origin of the API. Returns as a route's handler does.
+ */
+int e2b_serve_port(struct call *call, struct sandbox *sandbox, uint16_t port, bool has_own_origin,
+                   struct error *error);

@@ -8,15 +8,7 @@
 
 void e2b_id_of(const char *native_id, char id[E2B_ID_SIZE])
 {
-    const char *uuid = strchr(native_id, '_');
-    size_t length = 0;
-
-    CHECK(uuid);
-    while (*++uuid && length < E2B_ID_DIGITS) {
-        if (*uuid != '-')
-            id[length++] = *uuid;
-    }
-    id[length] = '\0';
+    id_digits(native_id, id);
 }
 
 static bool take_digits(const char *text, char id[E2B_ID_SIZE])

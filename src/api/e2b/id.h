@@ -4,7 +4,7 @@
 #include "base/id.h"
 
 /* An E2B id is the 32 hex digits of the native one's UUID, so that it fits into a host name. */
-#define E2B_ID_DIGITS 32
+#define E2B_ID_DIGITS ID_DIGITS
 #define E2B_ID_SIZE (E2B_ID_DIGITS + 1)
 
 void e2b_id_of(const char *native_id, char id[E2B_ID_SIZE]);

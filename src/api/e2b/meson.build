@@ -34,7 +34,7 @@ e2b_api = declare_dependency(
     'secrets.c',
     'templates.c',
     'timeouts.c',
-    dependencies: [api_common, e2b_parsers],
+    dependencies: [api_proxy, e2b_parsers],
   ),
-  dependencies: [api_common, e2b_parsers],
+  dependencies: [api_proxy, e2b_parsers],
 )

@@ -45,3 +45,8 @@ void front_on_refusal(struct http_exchange *exchange, int status, const char *me
         call = call_open(api, exchange, front_for(exchange)->refuse);
     call_interrupt(call, status, message);
 }
+
+bool front_is_for_port(const struct http_exchange *exchange)
+{
+    return e2b_is_for_guest(exchange) ? e2b_is_for_port(exchange) : native_is_for_port(exchange);
+}

@@ -9,3 +9,4 @@
 
 void front_on_request(struct http_exchange *exchange, void *api);
 void front_on_refusal(struct http_exchange *exchange, int status, const char *message, void *api);
+bool front_is_for_port(const struct http_exchange *exchange);

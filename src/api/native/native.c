@@ -5,12 +5,22 @@
 #include "base/text.h"
 
 /* Everything is also served under /api. */
-static const char *path_of(const struct call *call)
+static const char *path_of_exchange(const struct http_exchange *exchange)
 {
-    const char *path = http_request_target(call->exchange)->path;
+    const char *path = http_request_target(exchange)->path;
     const char *rest = text_after(path, "/api/");
 
     return rest ? rest - 1 : path;
+}
+
+static const char *path_of(const struct call *call)
+{
+    return path_of_exchange(call->exchange);
+}
+
+bool native_is_for_port(const struct http_exchange *exchange)
+{
+    return route_match(PROXY_ROUTE, path_of_exchange(exchange), NULL);
 }
 
 static bool is_data_plane(const struct call *call)

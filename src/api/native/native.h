@@ -6,3 +6,5 @@
 /* Returns as a route's handler does. */
 int native_serve(struct call *call, struct error *error);
 call_refuser native_refuse;
+/* Whether the request is for the proxy of a port session. */
+bool native_is_for_port(const struct http_exchange *exchange);

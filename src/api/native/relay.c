@@ -80,6 +80,34 @@ void relay_close(struct relay *relay, const char *reason, enum websocket_status 
     hang_up(relay, reason, status);
 }
 
+void relay_refuse(struct relay *relay, const char *code, const struct error *error)
+{
+    relay_send(relay, relay_error_frame(code, error));
+    relay_close(relay, "error",
+                error_spell(error->code).retryable ? WEBSOCKET_TRY_LATER
+                                                   : WEBSOCKET_POLICY_VIOLATION);
+}
+
+const char *relay_refusal_code(const struct error *error)
+{
+    switch ((int)error->code) {
+    case ERROR_UNAUTHORIZED:
+        return "invalid_token";
+    case ERROR_FORBIDDEN:
+        return "forbidden";
+    case ERROR_NOT_FOUND:
+        return "session_not_found";
+    case ERROR_ATTACHED:
+        return "session_already_attached";
+    case ERROR_CONFLICT:
+        return "route_state_invalid";
+    case ERROR_BUSY:
+        return "too_many_attached_streams";
+    default:
+        return "internal";
+    }
+}
+
 static void send_resync(struct relay *relay, const char *reason, uint64_t after)
 {
     send_with_id(relay, &after, json_pack("{ss ss}", "type", "resync_required", "reason", reason));

@@ -41,6 +41,10 @@ json_t *relay_error_frame(const char *code, const struct error *error);
 void relay_report_exit(struct relay *relay);
 /* Sends `closed` and ends the reply. */
 void relay_close(struct relay *relay, const char *reason, enum websocket_status status);
+/* Sends `error`, and closes. */
+void relay_refuse(struct relay *relay, const char *code, const struct error *error);
+/* The `code` for an attach that failed in this way. */
+const char *relay_refusal_code(const struct error *error);
 
 /* Replies with an event stream. Takes over `leading_frame`, which may be NULL, in every case. */
 int relay_as_events(struct call *call, const struct session_record *session, int status,

@@ -7,6 +7,7 @@ const struct route *const route_tables[] = {
     network_policy_routes,
     session_routes,
     stream_routes,
+    port_routes,
     process_routes,
     file_routes,
     file_change_routes,

@@ -3,6 +3,9 @@
 
 #include "api/common/route.h"
 
+#define PROXY_SEGMENT "/proxy"
+#define PROXY_ROUTE "/v1/sessions/{session_id}" PROXY_SEGMENT "*"
+
 extern const struct route audit_routes[];
 extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
@@ -10,6 +13,7 @@ extern const struct route file_routes[];
 extern const struct route key_routes[];
 extern const struct route network_policy_routes[];
 extern const struct route operation_routes[];
+extern const struct route port_routes[];
 extern const struct route process_routes[];
 extern const struct route sandbox_routes[];
 extern const struct route secret_routes[];

@@ -1,6 +1,7 @@
 #include "api/native/session_socket.h"
 
 #include "api/native/client_frame.h"
+#include "api/native/port_socket.h"
 #include "api/native/relay.h"
 #include "base/memory.h"
 #include "core/input.h"
@@ -41,20 +42,12 @@ static void update_flow(struct session_socket *socket)
         http_body_resume(socket->relay.call->exchange);
 }
 
-static void refuse(struct session_socket *socket, const char *code, const struct error *error)
-{
-    relay_send(&socket->relay, relay_error_frame(code, error));
-    relay_close(&socket->relay, "error",
-                error_spell(error->code).retryable ? WEBSOCKET_TRY_LATER
-                                                   : WEBSOCKET_POLICY_VIOLATION);
-}
-
 static void refuse_as_invalid(struct session_socket *socket, const char *code, const char *message)
 {
     struct error error;
 
     error_set(&error, ERROR_INVALID, "%s", message);
-    refuse(socket, code, &error);
+    relay_refuse(&socket->relay, code, &error);
 }
 
 /* The stream goes on; `seq` says which of the client's frames had no effect. */
@@ -128,24 +121,19 @@ static void on_exited(struct relay *relay)
         uv_timer_start(&socket->deadline, on_answers_overdue, LAST_ANSWERS_MS, 0);
 }
 
-static const char *refusal_code(const struct error *error)
+static void on_timer_closed(uv_handle_t *timer)
 {
-    switch ((int)error->code) {
-    case ERROR_UNAUTHORIZED:
-        return "invalid_token";
-    case ERROR_FORBIDDEN:
-        return "forbidden";
-    case ERROR_NOT_FOUND:
-        return "session_not_found";
-    case ERROR_ATTACHED:
-        return "session_already_attached";
-    case ERROR_CONFLICT:
-        return "route_state_invalid";
-    case ERROR_BUSY:
-        return "too_many_attached_streams";
-    default:
-        return "internal";
-    }
+    free(timer->data);
+}
+
+static void on_close(void *context)
+{
+    struct session_socket *socket = context;
+
+    set_anonymous(socket, false);
+    input_free(socket->input);
+    relay_release(&socket->relay);
+    uv_close((uv_handle_t *)&socket->deadline, on_timer_closed);
 }
 
 static void attach(struct session_socket *socket, const struct session_record *session)
@@ -153,10 +141,16 @@ static void attach(struct session_socket *socket, const struct session_record *s
     static const struct input_handler handler = {on_input_done, on_input_drain};
     struct error error;
 
+    if (session->kind == SESSION_PORT) {
+        /* Its memory lasts until the loop's next turn. */
+        on_close(socket);
+        port_socket_start(socket->relay.call, session);
+        return;
+    }
     uv_timer_stop(&socket->deadline);
     set_anonymous(socket, false);
     if (relay_attach(&socket->relay, session, socket->last_event_id, &error) < 0) {
-        refuse(socket, refusal_code(&error), &error);
+        relay_refuse(&socket->relay, relay_refusal_code(&error), &error);
         return;
     }
     socket->has_terminal = session->has_terminal;
@@ -174,7 +168,7 @@ static void handle_first_frame(struct session_socket *socket, const struct clien
         refuse_as_invalid(socket, "attach_required", "the first frame must be `attach`");
     } else if (session_authenticate(call->core, call_parameter(call, "session_id"), frame->token,
                                     &session, &error) < 0) {
-        refuse(socket, refusal_code(&error), &error);
+        relay_refuse(&socket->relay, relay_refusal_code(&error), &error);
     } else {
         if (frame->last_event_id >= 0)
             socket->last_event_id = (uint64_t)frame->last_event_id;
@@ -249,7 +243,7 @@ static void on_message(void *context, enum websocket_opcode opcode, struct span 
         reject_frame(socket, frame.seq, "invalid_resize", &error);
     } else {
         /* It may have been input, and what follows must not arrive without it. */
-        refuse(socket, "attach_frame_invalid", &error);
+        relay_refuse(&socket->relay, "attach_frame_invalid", &error);
     }
     socket->unread_answers += socket->relay.is_blocked;
     update_flow(socket);
@@ -269,28 +263,13 @@ static void on_attach_deadline(uv_timer_t *timer)
     refuse_as_invalid(timer->data, "attach_deadline_exceeded", "no `attach` frame came in time");
 }
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
-static void on_close(void *context)
-{
-    struct session_socket *socket = context;
-
-    set_anonymous(socket, false);
-    input_free(socket->input);
-    relay_release(&socket->relay);
-    uv_close((uv_handle_t *)&socket->deadline, on_timer_closed);
-}
-
 static void await_token(struct session_socket *socket)
 {
     struct error error;
 
     if (anonymous_sockets >= ANONYMOUS_SOCKETS_MAX) {
         error_set(&error, ERROR_BUSY, "too many sockets have not shown a token; use a header");
-        refuse(socket, "too_many_unauthenticated_sockets", &error);
+        relay_refuse(&socket->relay, "too_many_unauthenticated_sockets", &error);
         return;
     }
     set_anonymous(socket, true);

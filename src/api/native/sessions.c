@@ -1,4 +1,4 @@
-/* Commands, terminals and the sessions behind them. */
+/* Commands, terminals, ports and the sessions behind them. */
 #include <inttypes.h>
 
 #include "api/common/fields.h"
@@ -11,7 +11,8 @@
 
 static const char *shown_state(struct core *core, const struct session_record *session)
 {
-    if (session->state == SESSION_OPEN && !session_is_attached(core, session->id))
+    if (session->state == SESSION_OPEN && session->kind != SESSION_PORT &&
+        !session_is_attached(core, session->id))
         return "reconnecting";
     return session_state_name(session->state);
 }
@@ -22,12 +23,14 @@ static json_t *attach_to_json(const struct session_grant *grant)
     json_t *events_url = session->kind == SESSION_PROCESS
                              ? json_sprintf("/v1/sessions/%s/events", session->id)
                              : json_null();
+    bool is_proxied = session_is_proxied(session);
 
-    return json_pack("{so so ss so s[sss]}", "url",
-                     json_sprintf("/v1/sessions/%s/attach", session->id), "events_url", events_url,
-                     "token", grant->token, "expires_at", json_time(session->token_expires_ms),
-                     "token_transport", "first_frame", "sec_websocket_protocol",
-                     "authorization_header");
+    return json_pack(
+        "{so so ss so s[s* ss]}", "url",
+        json_sprintf("/v1/sessions/%s/%s", session->id, is_proxied ? "proxy" : "attach"),
+        "events_url", events_url, "token", grant->token, "expires_at",
+        json_time(session->token_expires_ms), "token_transport", is_proxied ? NULL : "first_frame",
+        "sec_websocket_protocol", "authorization_header");
 }
 
 /* Adds the members that a Command and a Session share. */
@@ -56,10 +59,13 @@ static json_t *session_to_json(struct core *core, const struct session_record *s
 {
     const char *kind = session_kind_name(session->kind);
     json_int_t reconnects = GREATER(session->attach_count - 1, 0);
-    json_t *json = json_pack("{ss ss sI ss? s[s+] sn sn sn}", "id", session->id, "kind", kind,
-                             "reconnect_count", reconnects, "last_reconnect_reason",
-                             reconnects ? "client_reconnect" : NULL, "scopes", kind, ":connect",
-                             "target_port", "target_protocol", "target_path");
+    const char *protocol =
+        session->target_port ? port_protocol_names[session->target_protocol] : NULL;
+    json_t *json =
+        json_pack("{ss ss sI ss? s[s+] so ss? sn}", "id", session->id, "kind", kind,
+                  "reconnect_count", reconnects, "last_reconnect_reason",
+                  reconnects ? "client_reconnect" : NULL, "scopes", kind, ":connect", "target_port",
+                  json_amount(session->target_port), "target_protocol", protocol, "target_path");
 
     return with_shared_members(json, core, session, attach);
 }
@@ -70,17 +76,24 @@ static int reply_with_grant(struct call *call, int status, const struct session_
                       session_to_json(call->core, &grant->record, attach_to_json(grant)));
 }
 
-static int create_or_replay(struct call *call, enum session_kind kind,
-                            const struct command *command, struct session_grant *grant,
-                            struct error *error)
+/* 1 with the session that this same request made before, or 0 if the request is new. */
+static int replay(struct call *call, struct session_grant *grant, struct error *error)
 {
     char earlier_id[ID_SIZE];
 
     int is_replay = call_find_replay(call, earlier_id, error);
-    if (is_replay < 0)
-        return -1;
-    if (is_replay)
-        return session_renew(call->core, call->tenant, earlier_id, grant, error);
+    if (is_replay <= 0)
+        return is_replay;
+    return session_renew(call->core, call->tenant, earlier_id, grant, error) < 0 ? -1 : 1;
+}
+
+static int create_or_replay(struct call *call, enum session_kind kind,
+                            const struct command *command, struct session_grant *grant,
+                            struct error *error)
+{
+    int is_replay = replay(call, grant, error);
+    if (is_replay != 0)
+        return is_replay;
 
     struct sandbox *sandbox = call_sandbox(call, error);
     return sandbox ? session_create(sandbox, kind, command, call->idempotency, grant, error) : -1;
@@ -129,6 +142,26 @@ static int create_terminal_session(struct call *call, struct error *error)
     return reply_with_grant(call, 201, &grant);
 }
 
+static int create_port_session(struct call *call, struct error *error)
+{
+    struct session_grant grant;
+    int64_t port = 0;
+    int protocol = 0;
+
+    struct sandbox *sandbox = call_sandbox(call, error);
+    if (!sandbox || field_require(call->body, "port", error) < 0 ||
+        field_integer(call->body, "port", 1, UINT16_MAX, &port, error) < 0 ||
+        field_require(call->body, "protocol", error) < 0 ||
+        field_choice(call->body, "protocol", port_protocol_names, &protocol, error) < 0)
+        return -1;
+
+    int result = replay(call, &grant, error);
+    if (result == 0)
+        result = session_create_for_port(sandbox, (uint16_t)port, protocol, call->idempotency,
+                                         &grant, error);
+    return result < 0 ? -1 : reply_with_grant(call, 201, &grant);
+}
+
 static int check_kind(const char *kind, struct error *error)
 {
     /* The contract has more kinds than can be created here; asking for those finds nothing. */
@@ -138,7 +171,7 @@ static int check_kind(const char *kind, struct error *error)
         if (!kind || text_equal(kind, kinds[i]))
             return 0;
     }
-    return FAIL_FIELD(error, ERROR_INVALID, "kind", "must be process or terminal");
+    return FAIL_FIELD(error, ERROR_INVALID, "kind", "must be process, terminal or port");
 }
 
 static int list_sessions(struct call *call, struct error *error)
@@ -213,6 +246,7 @@ const struct route session_routes[] = {
     {"POST", "/v1/sandboxes/{sandbox_id}/process-sessions", create_process_session, BODY_JSON},
     {"POST", "/v1/sandboxes/{sandbox_id}/terminal-sessions", create_terminal_session,
      BODY_JSON_OPTIONAL},
+    {"POST", "/v1/sandboxes/{sandbox_id}/port-sessions", create_port_session, BODY_JSON},
     {"GET", "/v1/sandboxes/{sandbox_id}/sessions", list_sessions},
     {"GET", "/v1/sandboxes/{sandbox_id}/sessions/{session_id}", get_session},
     {"DELETE", "/v1/sandboxes/{sandbox_id}/sessions/{session_id}", revoke_session},
