@@ -30,14 +30,27 @@ static struct answer_shape answer_to(const struct message *request)
     case MESSAGE_GET_PROCESS:
         return (struct answer_shape){.last = MESSAGE_PROCESS};
     case MESSAGE_FILE_STAT:
+    case MESSAGE_WATCHER_CREATE:
         return (struct answer_shape){.last = MESSAGE_ENTRY};
     case MESSAGE_PROCESSES:
         return (struct answer_shape){0, MESSAGE_PROCESS, MESSAGE_OK, RUNNING_PROCESSES_MAX};
     case MESSAGE_FILE_LIST:
-        return (struct answer_shape){0, MESSAGE_ENTRY, MESSAGE_OK, DIRECTORY_ENTRIES_MAX};
+        return (struct answer_shape){0, MESSAGE_ENTRY, MESSAGE_OK, request->file.entries_max};
     case MESSAGE_FILE_READ:
         return (struct answer_shape){MESSAGE_ENTRY, MESSAGE_DATA, MESSAGE_END,
                                      request->file.length};
+    case MESSAGE_FILE_WRITE:
+    case MESSAGE_FILE_MKDIR:
+    case MESSAGE_FILE_RENAME:
+        return (struct answer_shape){request->file.detailed ? MESSAGE_ENTRY : 0,
+                                     .last = MESSAGE_OK};
+    case MESSAGE_FILE_BATCH:
+        /* Each detailed FILE_WRITE in it adds to the allowance. */
+        return (struct answer_shape){0, MESSAGE_ENTRY, MESSAGE_OK, 0};
+    case MESSAGE_FILE_WATCH:
+        return (struct answer_shape){MESSAGE_ENTRY, MESSAGE_CHANGE, 0, UINT64_MAX};
+    case MESSAGE_WATCHER_POLL:
+        return (struct answer_shape){0, MESSAGE_CHANGE, MESSAGE_OK, POLLED_CHANGES_MAX};
     default:
         return (struct answer_shape){.last = MESSAGE_OK};
     }
@@ -100,7 +113,11 @@ static void take_reply(struct query *query, const struct message *reply)
 {
     struct error error;
 
-    if (query->is_writing || !accept_reply(&query->expected, reply)) {
+    /* A watched directory may be quiet for ever. */
+    if (!query->expected.last)
+        guest_stream_set_timeout(query->stream, 0);
+    if ((query->is_writing && reply->type != query->expected.repeated) ||
+        !accept_reply(&query->expected, reply)) {
         guest_blame(&error);
         finish(query, &error);
     } else if (deliver(query, reply) && reply->type == query->expected.last) {
@@ -177,7 +194,8 @@ struct query *query_start(struct sandbox *sandbox, const struct message *request
     query->owner = owner;
     query->expected = answer_to(request);
     query->is_about_a_path =
-        request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_BATCH;
+        (request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_BATCH) ||
+        request->type == MESSAGE_FILE_WATCH || request->type == MESSAGE_WATCHER_CREATE;
     query->is_writing = request->type == MESSAGE_FILE_WRITE ||
                         request->type == MESSAGE_FILE_BATCH || request->type == MESSAGE_INPUT;
     query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
@@ -213,6 +231,8 @@ bool query_write(struct query *query, struct span content)
 
 bool query_write_message(struct query *query, const struct message *message)
 {
+    if (message->type == MESSAGE_FILE_WRITE && message->file.detailed)
+        query->expected.allowance++;
     return note_room(query, guest_stream_send(query->stream, message));
 }
 

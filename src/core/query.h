@@ -1,5 +1,5 @@
 /*
- * A request to a guest whose answer has an end. The guest is hostile: here its replies are held
+ * A request to a guest, and its answer. The guest is hostile: here its replies are held
  * against what the request allows, in kind, order and amount, so that owners need not check.
  */
 #pragma once
@@ -12,7 +12,7 @@
 struct query;
 
 struct query_handler {
-    /* Optional. Each reply with content: ENTRY, DATA, USAGE, or PROCESS with its `strings`. */
+    /* Optional. Each reply with content: ENTRY, CHANGE, DATA, USAGE, or PROCESS and `strings`. */
     void (*on_reply)(void *owner, const struct message *reply);
     /* Optional. As in guest_handler. */
     void (*on_drain)(void *owner);
@@ -21,8 +21,9 @@ struct query_handler {
 };
 
 /*
- * `request` is GET_USAGE, INPUT, SIGNAL, RESIZE, GET_PROCESS, PROCESSES or one of FILE_. No
- * callback runs inside a call to this module.
+ * `request` is GET_USAGE, INPUT, SIGNAL, RESIZE, GET_PROCESS, PROCESSES, or one of FILE_ and
+ * WATCHER_. A FILE_WATCH lasts until it fails or is canceled. No callback runs inside a call to
+ * this module.
  */
 struct query *query_start(struct sandbox *sandbox, const struct message *request,
                           const struct query_handler *handler, void *owner, struct error *error);

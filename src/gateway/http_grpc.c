@@ -3,7 +3,7 @@
 #include <endian.h>
 
 #include "base/memory.h"
-#include "gateway/decode.h"
+#include "http/decode.h"
 #include "http/head.h"
 
 #define PREFIX_SIZE 5

@@ -2,9 +2,9 @@
 
 #include <strings.h>
 
-#include "gateway/decode.h"
 #include "gateway/gateway.h"
 #include "gateway/http_grpc.h"
+#include "http/decode.h"
 
 /* Alt-Svc would send the client to QUIC or to another host, and both are refused. */
 static const char *const dropped[] = {"alt-svc", "x-airlock-gateway", NULL};

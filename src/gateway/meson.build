@@ -1,15 +1,14 @@
-# Injection, scrubbing and decoding, which do no I/O.
+# Injection and scrubbing, which do no I/O.
 gateway_secrets = declare_dependency(
   link_with: static_library(
     'gateway-secrets',
     'credentials.c',
     'credentials_inject.c',
-    'decode.c',
     'scrub.c',
     'scrub_needle.c',
-    dependencies: [brotli, crypto, http_codec, policy, zlib, zstd],
+    dependencies: [crypto, http_codec, http_decode, policy],
   ),
-  dependencies: [brotli, crypto, http_codec, policy, zlib, zstd],
+  dependencies: [crypto, http_codec, http_decode, policy],
 )
 
 # What reads a guest's first bytes and its queries, which does no I/O either.

@@ -1,6 +1,7 @@
 #include "guest/account.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,8 +12,7 @@
 #define DATABASE_MAX MIB(4)
 #define ROOT_ENTRY "root:x:0:0::/root:/bin/sh"
 
-/* A missing file is an empty one. */
-static int read_database(const char *path, struct buffer *content, struct error *error)
+int account_read_database(const char *path, struct buffer *content, struct error *error)
 {
     /* Without O_NONBLOCK a FIFO in its place would hang every request. */
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -35,8 +35,8 @@ int account_find(const char *user, struct account *account, struct error *error)
     AUTO_BUFFER struct buffer groups = {0};
     struct passwd_entry entry;
 
-    if (read_database("/etc/passwd", &users, error) < 0 ||
-        read_database("/etc/group", &groups, error) < 0)
+    if (account_read_database("/etc/passwd", &users, error) < 0 ||
+        account_read_database("/etc/group", &groups, error) < 0)
         return -1;
     buffer_append_span(&users, span_of_text("\n" ROOT_ENTRY));
     if (!parse_passwd(buffer_span(&users), *user ? user : "0", &entry))
@@ -72,4 +72,18 @@ int account_act_as(const char *user, struct account *account, struct error *erro
     if (syscall(SYS_setresuid, 0, 0, 0) < 0)
         return FAIL_ERRNO(error, "cannot become root again");
     return account_find(user, account, error) < 0 ? -1 : switch_to(account, 0, error);
+}
+
+int account_add_privileges(struct error *error)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return FAIL_ERRNO(error, "cannot read the agent's capabilities");
+    for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
+        sets[i].effective = sets[i].permitted;
+    if (syscall(SYS_capset, &header, sets) < 0)
+        return FAIL_ERRNO(error, "cannot take root's permissions");
+    return 0;
 }

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define ACCOUNT_GROUPS_MAX 1024
@@ -23,6 +24,9 @@ struct account {
 /* `user` is a name or a number; empty means root, who exists even if no file says so. */
 int account_find(const char *user, struct account *account, struct error *error);
 
+/* Appends /etc/passwd or /etc/group. A missing file is an empty one. */
+int account_read_database(const char *path, struct buffer *content, struct error *error);
+
 /* For good, ahead of an exec. */
 int account_become(const struct account *account, struct error *error);
 /*
@@ -30,3 +34,5 @@ int account_become(const struct account *account, struct error *error);
  * the user's signals.
  */
 int account_act_as(const char *user, struct account *account, struct error *error);
+/* After account_act_as: adds root's permissions. New files still belong to the user. */
+int account_add_privileges(struct error *error);

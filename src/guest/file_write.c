@@ -2,7 +2,7 @@
  * FILE_WRITE. The upload first goes into a file without a name, which vanishes by itself if the
  * worker is ended. Once it is whole, it is renamed into place. Where that would lose something (an
  * append, another owner, hard links, a mount point, a directory that is not ours), it is copied
- * into the target instead.
+ * into the target instead, as it is when the request says `in_place`.
  */
 #include "guest/files.h"
 
@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/memory.h"
+#include "guest/entry.h"
 #include "guest/worker.h"
 
 #define FILE_MODE 0644
@@ -26,6 +27,7 @@ struct upload {
     const struct message *request;
     char *path; /* with a final link followed */
     char *directory;
+    struct buffer metadata; /* the request's, which the content overwrites */
     bool exists;
     struct stat old;
     int spool;
@@ -36,6 +38,7 @@ static void upload_release(struct upload *upload)
 {
     free(upload->path);
     free(upload->directory);
+    buffer_release(&upload->metadata);
     fd_close(&upload->spool);
 }
 
@@ -93,16 +96,20 @@ static int open_spool(struct upload *upload)
 
 static int receive(int spool)
 {
-    for (struct message message; worker_receive(&message), message.type == MESSAGE_DATA;) {
+    struct message message;
+
+    while (worker_receive(&message), message.type == MESSAGE_DATA) {
         if (fd_write_all(spool, message.data) < 0)
             return -1;
     }
-    return 0;
+    errno = ECANCELED;
+    return message.type == MESSAGE_END ? 0 : -1;
 }
 
 static bool can_replace(const struct upload *upload)
 {
-    if (!upload->spool_is_beside || upload->request->file.append)
+    if (!upload->spool_is_beside || upload->request->file.append ||
+        (upload->exists && upload->request->file.in_place))
         return false;
     return !upload->exists || (upload->old.st_nlink == 1 &&
                                fchown(upload->spool, upload->old.st_uid, upload->old.st_gid) == 0);
@@ -121,7 +128,7 @@ static int replace(const struct upload *upload)
     if (!upload->exists && linkat(AT_FDCWD, source, AT_FDCWD, upload->path, AT_SYMLINK_FOLLOW) == 0)
         return 0;
 
-    id_generate(name, ".airlock-");
+    id_generate(name, UPLOAD_NAME_PREFIX);
     AUTO_FREE char *temporary = xprintf("%s/%s", upload->directory, name);
     if (linkat(AT_FDCWD, source, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
         return -1;
@@ -154,6 +161,15 @@ static int reserve_room(int target, bool append, off_t size)
     return fallocate(target, FALLOC_FL_KEEP_SIZE, start, size) < 0 && errno == ENOSPC ? -1 : 0;
 }
 
+/* Gives an old file what a new one would have. Some file systems allow no other owner. */
+static int take_over(const struct upload *upload, int target)
+{
+    if (upload->old.st_uid != geteuid() && fchown(target, geteuid(), getegid()) < 0 &&
+        errno != EPERM)
+        return -1;
+    return metadata_replace(target, buffer_span(&upload->metadata));
+}
+
 static int write_in_place(const struct upload *upload)
 {
     bool append = upload->request->file.append;
@@ -166,15 +182,32 @@ static int write_in_place(const struct upload *upload)
     if (target < 0 || (mode != FILE_MODE_DEFAULT && fchmod(target, mode) < 0) ||
         reserve_room(target, append, size) < 0 || copy_content(upload->spool, target) < 0)
         return -1;
+    if (upload->request->file.in_place && take_over(upload, target) < 0)
+        return -1;
     /* Files in /proc and /sys can be neither flushed nor cut. */
     return (append ? fdatasync(target) : ftruncate(target, size)) < 0 && errno != EINVAL ? -1 : 0;
+}
+
+/*
+ * Watchers, ours and the workload's, have seen only a new name. This changes nothing, but shows
+ * them the rest of an ordinary upload: the file gets its owner, is written and is closed.
+ */
+static int announce(const struct upload *upload)
+{
+    AUTO_CLOSE int fd = open(upload->path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+
+    /* One of them may have taken it away already. */
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return 0;
+    return fchown(fd, status.st_uid, status.st_gid) < 0 ? -1 : ftruncate(fd, status.st_size);
 }
 
 static int commit(const struct upload *upload)
 {
     if (can_replace(upload)) {
         if (replace(upload) == 0)
-            return 0;
+            return upload->request->file.in_place ? announce(upload) : 0;
         if (errno != EBUSY)
             return -1;
     }
@@ -201,6 +234,7 @@ int file_receive(const char *path, const struct message *request, struct error *
 
     if (request->file.path[strlen(request->file.path) - 1] == '/')
         return FAIL(error, ERROR_INVALID, "cannot write %s/: a file's name cannot end in /", path);
+    buffer_append_span(&upload.metadata, request->file.metadata);
     if (find_target(&upload) < 0)
         return FAIL_FILE(error, "write", path);
     if (upload.exists && file_require_regular(upload.old.st_mode, "write", path, error) < 0)
@@ -210,7 +244,12 @@ int file_receive(const char *path, const struct message *request, struct error *
             return -1;
         open_spool(&upload);
     }
-    if (upload.spool < 0 || receive(upload.spool) < 0 || commit_undisturbed(&upload) < 0)
+    if (upload.spool < 0)
+        return FAIL_FILE(error, "write", path);
+    /* Also if the spool will only be copied: metadata that does not fit is refused beforehand. */
+    if (metadata_add(upload.spool, buffer_span(&upload.metadata)) < 0)
+        return FAIL_FILE(error, "store the metadata of", path);
+    if (receive(upload.spool) < 0 || commit_undisturbed(&upload) < 0)
         return FAIL_FILE(error, "write", path);
     return 0;
 }

@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest/account.h"
+#include "guest/entry.h"
 #include "guest/listing.h"
 #include "guest/parse.h"
 #include "guest/worker.h"
@@ -78,7 +78,7 @@ int file_make_parents(const char *path, struct error *error)
     return 0;
 }
 
-static int resolve(const char *given, char path[GUEST_PATH_MAX], struct error *error)
+int file_resolve(const char *given, char path[GUEST_PATH_MAX], struct error *error)
 {
     if (given[0] == '\0')
         return FAIL(error, ERROR_INVALID, "the path is empty");
@@ -87,18 +87,29 @@ static int resolve(const char *given, char path[GUEST_PATH_MAX], struct error *e
     return 0;
 }
 
+int file_act_for(const struct message *request, struct error *error)
+{
+    if (account_act_as(request->file.user, &account, error) < 0)
+        return -1;
+    entries_prepare(request->file.detailed);
+    return request->file.privileged ? account_add_privileges(error) : 0;
+}
+
 static void send_entry(const char *path, const struct stat *status)
 {
-    char target[GUEST_PATH_MAX];
-    ssize_t length = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof(target) - 1) : 0;
-    /* A user can set any time. Unsigned arithmetic keeps an absurd one defined. */
-    uint64_t modified_ms =
-        (uint64_t)status->st_mtim.tv_sec * 1000 + (uint64_t)(status->st_mtim.tv_nsec / NS_PER_MS);
+    worker_send(&(struct message){MESSAGE_ENTRY, .entry = entry_describe(path, status)});
+}
 
-    target[GREATER(length, 0)] = '\0';
-    worker_send(&(struct message){
-        MESSAGE_ENTRY, .entry = {path, target, status->st_mode, status->st_uid, status->st_gid,
-                                 status->st_nlink, status->st_size, (int64_t)modified_ms}});
+/* What the request has made may be gone already, which is no failure of the request. */
+static void send_result(const char *path, const struct message *request)
+{
+    struct stat status;
+
+    if (!request->file.detailed)
+        return;
+    if (lstat(path, &status) < 0)
+        status = (struct stat){0};
+    send_entry(path, &status);
 }
 
 static int job_stat(const char *path, UNUSED const struct message *request, struct error *error)
@@ -113,7 +124,8 @@ static int job_stat(const char *path, UNUSED const struct message *request, stru
 
 struct walk {
     char path[GUEST_PATH_MAX];
-    size_t entries_left;
+    uint32_t entries_max;
+    size_t entries_seen;
 };
 
 /* The length of a path bounds the recursion. */
@@ -124,13 +136,13 @@ static int list_directory(struct walk *walk, uint32_t depth, struct error *error
     size_t end = text_equal(walk->path, "/") ? 0 : strlen(walk->path);
     struct stat status;
 
-    if (listing_read(&listing, walk->path, walk->entries_left) < 0) {
+    if (listing_read(&listing, walk->path, walk->entries_max - walk->entries_seen) < 0) {
         if (errno != E2BIG)
             return FAIL_FILE(error, "list", walk->path);
-        return FAIL(error, ERROR_INVALID, "the listing exceeds %d entries, in %s",
-                    DIRECTORY_ENTRIES_MAX, walk->path);
+        return FAIL(error, ERROR_INVALID, "the listing exceeds %u entries, in %s",
+                    walk->entries_max, walk->path);
     }
-    walk->entries_left -= listing.count;
+    walk->entries_seen += listing.count;
     for (size_t i = 0; i < listing.count; i++) {
         if (!text_format(walk->path + end, sizeof(walk->path) - end, "/%s", listing.names[i]))
             return FAIL(error, ERROR_INVALID, "a path is too long to list: %s", walk->path);
@@ -150,7 +162,7 @@ static int list_directory(struct walk *walk, uint32_t depth, struct error *error
 
 static int job_list(const char *path, const struct message *request, struct error *error)
 {
-    struct walk walk = {.entries_left = DIRECTORY_ENTRIES_MAX};
+    struct walk walk = {.entries_max = request->file.entries_max};
 
     text_copy(walk.path, sizeof(walk.path), path);
     return list_directory(&walk, request->file.depth, error) < 0 ? -1 : worker_send_ok();
@@ -160,7 +172,6 @@ static int job_read(const char *path, const struct message *request, struct erro
 {
     static uint8_t bytes[MESSAGE_DATA_MAX];
     uint64_t offset = request->file.offset;
-    uint64_t left = LESSER(request->file.length, INT64_MAX - LESSER(offset, INT64_MAX));
     struct stat status;
 
     /* Merely opening a FIFO or a device can have effects. */
@@ -171,6 +182,10 @@ static int job_read(const char *path, const struct message *request, struct erro
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return FAIL_FILE(error, "read", path);
+
+    if (request->file.from_end)
+        offset = (uint64_t)status.st_size - LESSER(offset, (uint64_t)status.st_size);
+    uint64_t left = LESSER(request->file.length, INT64_MAX - LESSER(offset, INT64_MAX));
 
     send_entry(path, &status);
     while (left > 0) {
@@ -187,9 +202,17 @@ static int job_read(const char *path, const struct message *request, struct erro
     return 0;
 }
 
+static int write_one(const char *path, const struct message *request, struct error *error)
+{
+    if (file_receive(path, request, error) < 0)
+        return -1;
+    send_result(path, request);
+    return 0;
+}
+
 static int job_write(const char *path, const struct message *request, struct error *error)
 {
-    return file_receive(path, request, error) < 0 ? -1 : worker_send_ok();
+    return write_one(path, request, error) < 0 ? -1 : worker_send_ok();
 }
 
 static int write_batch(struct error *error)
@@ -197,27 +220,35 @@ static int write_batch(struct error *error)
     char path[GUEST_PATH_MAX];
 
     for (struct message next; worker_receive(&next), next.type == MESSAGE_FILE_WRITE;) {
-        if (resolve(next.file.path, path, error) < 0 || file_receive(path, &next, error) < 0)
+        if (file_resolve(next.file.path, path, error) < 0 || write_one(path, &next, error) < 0)
             return -1;
     }
     return worker_send_ok();
 }
 
-static int job_mkdir(const char *path, const struct message *request, struct error *error)
+static int make_directory(const char *path, const struct message *request)
 {
     bool has_mode = request->file.mode != FILE_MODE_DEFAULT;
     struct stat status;
 
+    if (mkdir(path, has_mode ? 0700 : DIRECTORY_MODE) == 0)
+        return has_mode ? chmod(path, request->file.mode) : 0;
+    if (errno != EEXIST)
+        return -1;
+
+    bool is_directory = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    errno = request->file.exclusive && !is_directory ? ENOTDIR : EEXIST;
+    return is_directory && request->file.parents && !request->file.exclusive ? 0 : -1;
+}
+
+static int job_mkdir(const char *path, const struct message *request, struct error *error)
+{
     if (request->file.parents && file_make_parents(path, error) < 0)
         return -1;
-    if (mkdir(path, has_mode ? 0700 : DIRECTORY_MODE) == 0) {
-        if (!has_mode || chmod(path, request->file.mode) == 0)
-            return worker_send_ok();
-    } else if (errno == EEXIST && request->file.parents && stat(path, &status) == 0 &&
-               S_ISDIR(status.st_mode)) {
-        return worker_send_ok();
-    }
-    return FAIL_FILE(error, "create the directory", path);
+    if (make_directory(path, request) < 0)
+        return FAIL_FILE(error, "create the directory", path);
+    send_result(path, request);
+    return worker_send_ok();
 }
 
 static int job_remove(const char *path, const struct message *request, struct error *error)
@@ -236,11 +267,19 @@ static int job_remove(const char *path, const struct message *request, struct er
 static int job_rename(const char *path, const struct message *request, struct error *error)
 {
     char new_path[GUEST_PATH_MAX];
+    struct stat status;
 
-    if (resolve(request->file.other, new_path, error) < 0)
+    if (file_resolve(request->file.other, new_path, error) < 0)
         return -1;
+    if (request->file.parents && lstat(path, &status) == 0 &&
+        file_make_parents(new_path, error) < 0)
+        return -1;
+
     AUTO_FREE char *both = xprintf("%.310s to %.310s", path, new_path);
-    return rename(path, new_path) < 0 ? FAIL_FILE(error, "rename", both) : worker_send_ok();
+    if (rename(path, new_path) < 0)
+        return FAIL_FILE(error, "rename", both);
+    send_result(new_path, request);
+    return worker_send_ok();
 }
 
 static int job_symlink(const char *path, const struct message *request, struct error *error)
@@ -267,11 +306,11 @@ static int run_file_job(const struct message *request, struct error *error)
     };
     char path[GUEST_PATH_MAX];
 
-    if (account_act_as(request->file.user, &account, error) < 0)
+    if (file_act_for(request, error) < 0)
         return -1;
     if (request->type == MESSAGE_FILE_BATCH)
         return write_batch(error);
-    if (resolve(request->file.path, path, error) < 0)
+    if (file_resolve(request->file.path, path, error) < 0)
         return -1;
     return jobs[request->type](path, request, error);
 }

@@ -9,6 +9,14 @@ request_handler handle_file;
 
 /* The rest is for the jobs. A `path` is absolute. */
 
+/* Takes the permissions that the request asks for. */
+int file_act_for(const struct message *request, struct error *error);
+/* After that: makes a path absolute, from the user's home. */
+int file_resolve(const char *given, char path[GUEST_PATH_MAX], struct error *error);
+
+/* Starts the name that an upload has for an instant, before it replaces a file. */
+#define UPLOAD_NAME_PREFIX ".airlock-"
+
 /* Takes the content of a FILE_WRITE, and sends no reply. */
 int file_receive(const char *path, const struct message *request, struct error *error);
 

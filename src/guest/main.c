@@ -24,6 +24,7 @@
 #include "guest/process_requests.h"
 #include "guest/sentry.h"
 #include "guest/transport.h"
+#include "guest/watchers.h"
 #include "guest/worker.h"
 #include "guest/workload.h"
 
@@ -79,6 +80,10 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_FILE_RENAME] = handle_file,
     [MESSAGE_FILE_SYMLINK] = handle_file,
     [MESSAGE_FILE_BATCH] = handle_file,
+    [MESSAGE_FILE_WATCH] = handle_watch,
+    [MESSAGE_WATCHER_CREATE] = handle_watch,
+    [MESSAGE_WATCHER_POLL] = handle_watcher_poll,
+    [MESSAGE_WATCHER_REMOVE] = handle_watcher_remove,
 };
 // clang-format on
 
@@ -138,6 +143,9 @@ static void tune_kernel(void)
         /* A line for every process, on a slow serial console. */
         {"/proc/sys/vm/oom_dump_tasks", "0"},
         {"/proc/sys/net/ipv4/ping_group_range", "0 2147483647"},
+        /* By default a small guest cannot watch one large source tree. */
+        {"/proc/sys/fs/inotify/max_user_watches", "131072"},
+        {"/proc/sys/fs/inotify/max_user_instances", "1024"},
     };
     struct error ignored;
 

@@ -94,6 +94,18 @@ size_t parse_groups(struct span file, const struct passwd_entry *user, gid_t *gr
     return count;
 }
 
+bool parse_name_of(struct span file, uint32_t id, struct span *name)
+{
+    while (file.length > 0) {
+        struct span line = take_field(&file, '\n');
+        uint32_t found;
+
+        if (take_name_and_id(&line, name, &found) && found == id)
+            return true;
+    }
+    return false;
+}
+
 bool parse_counter(struct span file, const char *label, uint64_t *value)
 {
     while (file.length > 0) {

@@ -19,6 +19,9 @@ MUST_CHECK bool parse_passwd(struct span file, const char *user, struct passwd_e
 /* The user's own group, then those of /etc/group that list it. Returns how many were stored. */
 size_t parse_groups(struct span file, const struct passwd_entry *user, gid_t *groups, size_t limit);
 
+/* The first name that /etc/passwd or /etc/group has for a number. */
+MUST_CHECK bool parse_name_of(struct span file, uint32_t id, struct span *name);
+
 /* The number after `label` on the line that starts with it, as in /proc/meminfo and cpu.stat. */
 MUST_CHECK bool parse_counter(struct span file, const char *label, uint64_t *value);
 

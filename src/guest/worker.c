@@ -12,7 +12,6 @@
 
 /* Counts those that were abandoned while the kernel holds them, as on a frozen file system. */
 #define WORKERS_MAX CHANNEL_STREAMS_MAX
-#define AGENT_FILENO 3
 #define SPARE_SECONDS 1
 /* Jobs need not free everything, so a worker does not last for ever. */
 #define JOBS_PER_WORKER_MAX 1024
@@ -204,23 +203,39 @@ static struct worker *give_to_spare(const struct message *request, worker_job *j
     return NULL;
 }
 
-static struct worker *fork_worker(const struct message *request, worker_job *job)
+/* Returns our end of the child's socket. */
+static int fork_child(const struct message *request, worker_job *job, pid_t *pid)
 {
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return NULL;
+        return -1;
 
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    pid_t pid = fork();
-    if (pid < 0)
-        return NULL;
-    if (pid == 0)
+    *pid = fork();
+    if (*pid == 0)
         run_jobs(theirs, *request, job);
+    return *pid < 0 ? -1 : fd_take(&ours);
+}
+
+int worker_run_apart(const struct message *request, worker_job *job)
+{
+    pid_t pid;
+
+    return fork_child(request, job, &pid);
+}
+
+static struct worker *fork_worker(const struct message *request, worker_job *job)
+{
+    pid_t pid;
+
+    int socket = fork_child(request, job, &pid);
+    if (socket < 0)
+        return NULL;
 
     struct worker *worker = NEW(struct worker);
-    worker->socket = (struct watch){.fd = fd_take(&ours), .on_ready = on_socket_ready};
+    worker->socket = (struct watch){.fd = socket, .on_ready = on_socket_ready};
     worker->pid = pid;
     worker->job = job;
     list_append(&workers, &worker->node);

@@ -12,6 +12,9 @@
 
 #include "guest/exchange.h"
 
+/* A child's end of its socket. */
+#define AGENT_FILENO 3
+
 /*
  * Runs in the child. It sends every reply but a failure, which it returns. The request's text is
  * valid until worker_receive.
@@ -21,6 +24,11 @@ typedef int worker_job(const struct message *request, struct error *error);
 int workers_init(struct error *error);
 enum progress worker_start(struct stream *stream, const struct message *request, worker_job *job,
                            struct error *error);
+/*
+ * Runs the job in a child that is no worker: the caller relays its messages, and ends it by closing
+ * the socket that this returns. Fails with errno set.
+ */
+int worker_run_apart(const struct message *request, worker_job *job);
 /* Takes note of a reaped child. False if it was no worker. */
 bool workers_on_exit(pid_t pid);
 

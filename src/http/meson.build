@@ -6,10 +6,17 @@ http_codec = declare_dependency(
     'field_list.c',
     'frame.c',
     'head.c',
+    'multipart.c',
+    'range.c',
     'target.c',
     dependencies: crypto,
   ),
   dependencies: crypto,
+)
+
+http_decode = declare_dependency(
+  link_with: static_library('http_decode', 'decode.c', dependencies: [base, brotli, zlib, zstd]),
+  dependencies: [base, brotli, zlib, zstd],
 )
 
 http = declare_dependency(

@@ -3,9 +3,17 @@
 #include <signal.h>
 
 #define FIELD(member) WIRE_FIELD(struct message, member)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it names a member.
+#define ACTOR_FIELDS FIELD(file.user), FIELD(file.privileged), FIELD(file.detailed)
+#define FILE_FIELDS ACTOR_FIELDS, FIELD(file.path)
+#define WATCH_FIELDS FILE_FIELDS, FIELD(file.recursive), FIELD(file.allows_remote)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SELECTOR_FIELDS(member) FIELD(member.id), FIELD(member.tag), FIELD(member.pid)
-#define FILE_FIELDS FIELD(file.user), FIELD(file.path)
+#define ENTRY_FIELDS(entry)                                                                        \
+    FIELD(entry.path), FIELD(entry.target), FIELD(entry.mode), FIELD(entry.uid), FIELD(entry.gid), \
+        FIELD(entry.links), FIELD(entry.size), FIELD(entry.modified_ms), FIELD(entry.owner),       \
+        FIELD(entry.group), FIELD(entry.final_path), FIELD(entry.final_mode),                      \
+        FIELD(entry.metadata)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define FIRST_GUEST_REQUEST MESSAGE_PING
 #define FIRST_KEEPER_REQUEST MESSAGE_WATCH
@@ -27,10 +35,8 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
                           FIELD(process.code), FIELD(process.signal), FIELD(process.ended_ms),
                           FIELD(process.user), FIELD(process.cwd), FIELD(process.tag),
                           FIELD(process.argument_count), FIELD(process.strings_size)}},
-    [MESSAGE_ENTRY] = {true,
-                       {FIELD(entry.path), FIELD(entry.target), FIELD(entry.mode), FIELD(entry.uid),
-                        FIELD(entry.gid), FIELD(entry.links), FIELD(entry.size),
-                        FIELD(entry.modified_ms)}},
+    [MESSAGE_ENTRY] = {true, {ENTRY_FIELDS(entry)}},
+    [MESSAGE_CHANGE] = {true, {FIELD(change.kind), FIELD(change.name), ENTRY_FIELDS(change.entry)}},
     [MESSAGE_USAGE] = {true,
                        {FIELD(usage.memory_total), FIELD(usage.memory_used), FIELD(usage.pids_max),
                         FIELD(usage.pids_used), FIELD(usage.cpu_us), FIELD(usage.network_sent),
@@ -61,19 +67,27 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_PROCESSES] = {.defined = true},
     [MESSAGE_CONNECT] = {true, {FIELD(connect.port)}},
     [MESSAGE_FILE_STAT] = {true, {FILE_FIELDS}},
-    [MESSAGE_FILE_LIST] = {true, {FILE_FIELDS, FIELD(file.depth)}},
-    [MESSAGE_FILE_READ] = {true, {FILE_FIELDS, FIELD(file.offset), FIELD(file.length)}},
+    [MESSAGE_FILE_LIST] = {true, {FILE_FIELDS, FIELD(file.depth), FIELD(file.entries_max)}},
+    [MESSAGE_FILE_READ] = {true,
+                           {FILE_FIELDS, FIELD(file.offset), FIELD(file.length),
+                            FIELD(file.from_end)}},
     [MESSAGE_FILE_WRITE] = {true,
-                            {FILE_FIELDS, FIELD(file.mode), FIELD(file.append),
-                             FIELD(file.parents)}},
-    [MESSAGE_FILE_MKDIR] = {true, {FILE_FIELDS, FIELD(file.mode), FIELD(file.parents)}},
+                            {FILE_FIELDS, FIELD(file.mode), FIELD(file.append), FIELD(file.parents),
+                             FIELD(file.in_place), FIELD(file.metadata)}},
+    [MESSAGE_FILE_MKDIR] = {true,
+                            {FILE_FIELDS, FIELD(file.mode), FIELD(file.parents),
+                             FIELD(file.exclusive)}},
     [MESSAGE_FILE_REMOVE] = {true, {FILE_FIELDS, FIELD(file.recursive)}},
-    [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other)}},
+    [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
     [MESSAGE_FILE_SYMLINK] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
-    [MESSAGE_FILE_BATCH] = {true, {FIELD(file.user)}},
+    [MESSAGE_FILE_BATCH] = {true, {ACTOR_FIELDS}},
     [MESSAGE_INPUT] = {true,
                        {SELECTOR_FIELDS(input.process), FIELD(input.is_for_terminal),
                         FIELD(input.closes)}},
+    [MESSAGE_FILE_WATCH] = {true, {WATCH_FIELDS}},
+    [MESSAGE_WATCHER_CREATE] = {true, {WATCH_FIELDS, FIELD(file.watcher)}},
+    [MESSAGE_WATCHER_POLL] = {true, {FIELD(file.watcher)}},
+    [MESSAGE_WATCHER_REMOVE] = {true, {FIELD(file.watcher)}},
 
     [MESSAGE_WATCH] = {.defined = true},
     [MESSAGE_PAUSE] = {.defined = true},
@@ -101,6 +115,33 @@ static bool is_sequence(uint64_t sequence)
     return sequence < UINT64_C(1) << 53;
 }
 
+static bool is_metadata(struct span metadata)
+{
+    const char *key;
+    const char *value;
+
+    if (metadata.length > FILE_METADATA_MAX)
+        return false;
+    while (metadata.length > 0) {
+        if (!span_take_text(&metadata, &key) || !span_take_text(&metadata, &value))
+            return false;
+    }
+    return true;
+}
+
+static bool is_entry(const struct file_entry *entry)
+{
+    return entry->path[0] == '/' && strlen(entry->path) < GUEST_PATH_MAX &&
+           strlen(entry->target) < GUEST_PATH_MAX && strlen(entry->final_path) < GUEST_PATH_MAX &&
+           strlen(entry->owner) < OWNER_NAME_SIZE && strlen(entry->group) < OWNER_NAME_SIZE &&
+           entry->size <= INT64_MAX && is_metadata(entry->metadata);
+}
+
+static bool is_mode(uint32_t mode)
+{
+    return mode <= PERMISSION_BITS || mode == FILE_MODE_DEFAULT;
+}
+
 static bool is_in_range(const struct message *message)
 {
     switch (message->type) {
@@ -121,15 +162,21 @@ static bool is_in_range(const struct message *message)
                (message->process.status == 0 ||
                 is_exit(message->process.status, message->process.code));
     case MESSAGE_ENTRY:
-        return message->entry.path[0] == '/' && strlen(message->entry.path) < GUEST_PATH_MAX &&
-               strlen(message->entry.target) < GUEST_PATH_MAX && message->entry.size <= INT64_MAX;
+        return is_entry(&message->entry);
+    case MESSAGE_CHANGE:
+        return message->change.kind >= CHANGE_CREATED &&
+               message->change.kind <= CHANGE_ATTRIBUTES &&
+               strlen(message->change.name) < GUEST_PATH_MAX && is_entry(&message->change.entry);
     case MESSAGE_CONNECT:
         return message->connect.port > 0 && message->connect.port <= UINT16_MAX;
     case MESSAGE_IDENTIFY:
         return message->identify.seed.length == GUEST_SEED_SIZE;
     case MESSAGE_FILE_WRITE:
+        return is_mode(message->file.mode) && is_metadata(message->file.metadata);
     case MESSAGE_FILE_MKDIR:
-        return message->file.mode <= PERMISSION_BITS || message->file.mode == FILE_MODE_DEFAULT;
+        return is_mode(message->file.mode);
+    case MESSAGE_WATCHER_CREATE:
+        return message->file.watcher[0] && strlen(message->file.watcher) < WATCHER_ID_SIZE;
     default:
         return true;
     }

@@ -24,8 +24,14 @@
 #define PROCESS_ID_MAX 128                       /* without the NUL */
 #define PROCESS_TAG_MAX 256                      /* without the NUL */
 #define SPAWN_STRINGS_MAX KIB(512)               /* arguments and environment together */
-#define DIRECTORY_ENTRIES_MAX 10000              /* in the answer to one FILE_LIST */
 #define GUEST_SEED_SIZE 32
+
+/* A file's metadata is its extended attributes with this prefix, which messages leave out. */
+#define FILE_METADATA_PREFIX "user.e2b."
+#define FILE_METADATA_MAX KIB(8) /* as keys and values in turn, each with a NUL */
+#define OWNER_NAME_SIZE 256
+#define WATCHER_ID_SIZE 48
+#define POLLED_CHANGES_MAX 10000 /* in the answer to one WATCHER_POLL */
 
 enum message_type {
     /* Either direction. */
@@ -42,30 +48,36 @@ enum message_type {
     MESSAGE_PROCESS = 22,
     MESSAGE_ENTRY = 23,
     MESSAGE_USAGE = 24,
+    MESSAGE_CHANGE = 30,
 
     /* Requests to the agent; "->" marks the replies. */
-    MESSAGE_PING = 64,         /* -> OK */
-    MESSAGE_QUIESCE = 65,      /* -> OK, once the disk is flushed, ahead of a base snapshot */
-    MESSAGE_IDENTIFY = 66,     /* -> OK */
-    MESSAGE_SET_CLOCK = 67,    /* -> OK */
-    MESSAGE_GET_USAGE = 68,    /* -> USAGE */
-    MESSAGE_SPAWN = 69,        /* DATA... END -> as ATTACH from the beginning */
-    MESSAGE_ATTACH = 70,       /* -> STARTED, (OUTPUT | GAP)..., EXITED */
-    MESSAGE_STDIN = 71,        /* (DATA -> OK)..., optionally END -> OK */
-    MESSAGE_SIGNAL = 72,       /* -> OK */
-    MESSAGE_RESIZE = 73,       /* -> OK */
-    MESSAGE_GET_PROCESS = 74,  /* -> PROCESS, DATA... */
-    MESSAGE_PROCESSES = 75,    /* -> (PROCESS DATA...) for each that runs, OK */
-    MESSAGE_FILE_STAT = 76,    /* -> ENTRY; does not follow a final link */
-    MESSAGE_FILE_LIST = 77,    /* -> ENTRY..., OK; depth first, sorted by name */
-    MESSAGE_FILE_READ = 78,    /* -> ENTRY of the opened file, DATA..., END */
-    MESSAGE_FILE_WRITE = 79,   /* DATA... END -> OK; without END an old file is left as it was */
-    MESSAGE_FILE_MKDIR = 80,   /* -> OK */
-    MESSAGE_FILE_REMOVE = 81,  /* -> OK */
-    MESSAGE_FILE_RENAME = 82,  /* -> OK */
+    MESSAGE_PING = 64,        /* -> OK */
+    MESSAGE_QUIESCE = 65,     /* -> OK, once the disk is flushed, ahead of a base snapshot */
+    MESSAGE_IDENTIFY = 66,    /* -> OK */
+    MESSAGE_SET_CLOCK = 67,   /* -> OK */
+    MESSAGE_GET_USAGE = 68,   /* -> USAGE */
+    MESSAGE_SPAWN = 69,       /* DATA... END -> as ATTACH from the beginning */
+    MESSAGE_ATTACH = 70,      /* -> STARTED, (OUTPUT | GAP)..., EXITED */
+    MESSAGE_STDIN = 71,       /* (DATA -> OK)..., optionally END -> OK */
+    MESSAGE_SIGNAL = 72,      /* -> OK */
+    MESSAGE_RESIZE = 73,      /* -> OK */
+    MESSAGE_GET_PROCESS = 74, /* -> PROCESS, DATA... */
+    MESSAGE_PROCESSES = 75,   /* -> (PROCESS DATA...) for each that runs, OK */
+    MESSAGE_FILE_STAT = 76,   /* -> ENTRY; does not follow a final link */
+    MESSAGE_FILE_LIST = 77,   /* -> ENTRY..., OK; depth first, sorted by name */
+    MESSAGE_FILE_READ = 78,   /* -> ENTRY of the opened file, DATA..., END */
+    MESSAGE_FILE_WRITE = 79,  /* DATA... END -> OK; any other ending leaves an old file as it was */
+    MESSAGE_FILE_MKDIR = 80,  /* -> OK */
+    MESSAGE_FILE_REMOVE = 81, /* -> OK */
+    MESSAGE_FILE_RENAME = 82, /* -> OK */
     MESSAGE_FILE_SYMLINK = 83, /* -> OK */
     MESSAGE_FILE_BATCH = 84,   /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
     MESSAGE_INPUT = 85,        /* DATA... END -> OK; after earlier INPUTs, and mixed with none */
+
+    MESSAGE_FILE_WATCH = 95,     /* -> ENTRY of the directory, CHANGE... until it is abandoned */
+    MESSAGE_WATCHER_CREATE = 96, /* -> ENTRY of the directory; the agent keeps the changes */
+    MESSAGE_WATCHER_POLL = 97,   /* -> CHANGE..., OK: those since the last poll */
+    MESSAGE_WATCHER_REMOVE = 98, /* -> OK */
 
     /* -> OK once connected. Then DATA... END each way, at the same time, and after both ENDs OK. */
     MESSAGE_CONNECT = 105,
@@ -102,6 +114,32 @@ struct process_selector {
 
 /* A `mode` that keeps an existing file's permissions, and gives a new one 0644 or 0755. */
 #define FILE_MODE_DEFAULT UINT32_MAX
+
+enum change_kind {
+    CHANGE_CREATED = 1, /* or moved here */
+    CHANGE_WRITTEN = 2,
+    CHANGE_REMOVED = 3,
+    CHANGE_MOVED_AWAY = 4,
+    CHANGE_ATTRIBUTES = 5,
+};
+
+struct file_entry {
+    const char *path;   /* absolute */
+    const char *target; /* of a symbolic link */
+    uint32_t mode;      /* st_mode */
+    uint32_t uid;
+    uint32_t gid;
+    uint64_t links;
+    uint64_t size;
+    int64_t modified_ms;
+
+    /* The rest is empty unless the request was `detailed`. */
+    const char *owner; /* a name, or else the number */
+    const char *group;
+    const char *final_path; /* where a link leads in the end; empty if nowhere */
+    uint32_t final_mode;
+    struct span metadata;
+};
 
 /* In requests an empty `user` is root, and a relative path starts at the user's home. */
 struct message {
@@ -145,16 +183,12 @@ struct message {
             uint32_t strings_size; /* of the DATA that follows: arguments and listed variables */
             struct span strings;   /* not on the wire: where the receiver has put that DATA */
         } process;
+        struct file_entry entry;
         struct {
-            const char *path;   /* absolute */
-            const char *target; /* of a symbolic link */
-            uint32_t mode;      /* st_mode */
-            uint32_t uid;
-            uint32_t gid;
-            uint64_t links;
-            uint64_t size;
-            int64_t modified_ms;
-        } entry;
+            uint32_t kind;           /* enum change_kind */
+            const char *name;        /* from the watched directory, which itself is "." */
+            struct file_entry entry; /* only its path, unless `detailed` and the file is there */
+        } change;
         struct {
             uint64_t memory_total;
             uint64_t memory_used;
@@ -218,18 +252,30 @@ struct message {
         struct {
             uint32_t port;
         } connect;
-        /* Every FILE_ request has `user`, all but BATCH `path`, and the fields that name it. */
+        /*
+         * Every FILE_ request has the first three, all but BATCH `path`, and the fields that name
+         * it. WATCHER_CREATE is a WATCH with `watcher`; the other WATCHER_ requests have only that.
+         */
         struct {
             const char *user;
+            bool privileged; /* root's permissions, but the user's home and ownership */
+            bool detailed;   /* whole entries, and an ENTRY after each WRITE, MKDIR and RENAME */
             const char *path;
-            const char *other; /* RENAME: the new path. SYMLINK: the link's target */
-            uint32_t depth;    /* LIST */
-            uint64_t offset;   /* READ */
-            uint64_t length;   /* READ: at most this much; UINT64_MAX for all */
-            uint32_t mode;     /* WRITE, MKDIR: permission bits or FILE_MODE_DEFAULT */
-            bool append;       /* WRITE */
-            bool parents;      /* WRITE, MKDIR, SYMLINK: make missing directories */
-            bool recursive;    /* REMOVE */
+            const char *other;    /* RENAME: the new path. SYMLINK: the link's target */
+            uint32_t depth;       /* LIST */
+            uint32_t entries_max; /* LIST: more is an error */
+            uint64_t offset;      /* READ */
+            uint64_t length;      /* READ: at most this much; UINT64_MAX for all */
+            bool from_end; /* READ: `offset` counts back from the end, at most to the start */
+            uint32_t mode; /* WRITE, MKDIR: permission bits or FILE_MODE_DEFAULT */
+            bool append;   /* WRITE */
+            bool in_place; /* WRITE: an old file keeps its inode, and gets `user` as its owner */
+            struct span metadata; /* WRITE, with `in_place`: replaces the file's */
+            bool parents;         /* WRITE, MKDIR, RENAME, SYMLINK: make missing directories */
+            bool exclusive;     /* MKDIR: an old directory is CONFLICT, and anything else INVALID */
+            bool recursive;     /* REMOVE, WATCH */
+            bool allows_remote; /* WATCH: even on a file system that others change unseen */
+            const char *watcher; /* an id that the server chose */
         } file;
 
         struct {

@@ -16,7 +16,7 @@ enum wire_kind {
     WIRE_BYTES,
 };
 
-#define WIRE_FIELDS_MAX 14
+#define WIRE_FIELDS_MAX 16
 
 struct wire_layout {
     bool defined;

@@ -1,5 +1,5 @@
 /* Whatever a body holds, each step is bounded, and either makes progress or is the last. */
-#include "gateway/decode.h"
+#include "http/decode.h"
 
 #define STEPS_MAX 64
 

@@ -13,12 +13,14 @@ static void check_accounts(struct span file, const char *name)
 {
     struct passwd_entry entry;
     gid_t groups[4];
+    struct span found;
 
     if (!parse_passwd(file, name, &entry))
         return;
     CHECK(entry.uid != (uid_t)-1 && entry.gid != (gid_t)-1);
     CHECK(is_text_within(entry.name, file) && is_text_within(entry.home, file) &&
           is_text_within(entry.shell, file));
+    CHECK(parse_name_of(file, entry.uid, &found) && is_text_within(found, file));
 
     size_t count = parse_groups(file, &entry, groups, ARRAY_SIZE(groups));
     CHECK(count >= 1 && count <= ARRAY_SIZE(groups) && groups[0] == entry.gid);

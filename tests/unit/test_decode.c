@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "base/memory.h"
-#include "gateway/decode.h"
+#include "http/decode.h"
 #include "seeded.h"
 
 static const struct format {

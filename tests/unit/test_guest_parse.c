@@ -29,6 +29,10 @@ TEST(users_are_found_by_name_or_number)
     assert_false(parse_passwd(file, "ad", &entry));
     assert_false(parse_passwd(file, "1001", &entry));
     assert_false(parse_passwd(file, "", &entry));
+
+    assert_true(parse_name_of(file, 1000, &entry.name));
+    assert_span_equal(entry.name, LITERAL("ada"));
+    assert_false(parse_name_of(file, 100, &entry.name));
 }
 
 TEST(untidy_files_read_like_clean_ones)

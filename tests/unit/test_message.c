@@ -35,6 +35,12 @@ static void expect_encoding(struct message message, struct span bytes)
 }
 
 // clang-format off
+#define FILE_P "u", false, true, "p"
+#define AT_P "u\0\0\1p\0"
+#define ENTRY {"/p", "t", 1, 2, 3, 4, 5, 6, "o", "g", "/t", 7, LITERAL("k\0v\0")}
+#define ENTRY_BYTES "/p\0t\0" U32("\1") U32("\2") U32("\3") U64("\4") U64("\5") U64("\6") \
+                    "o\0g\0/t\0" U32("\7") U32("\4") "k\0v\0"
+
 #define U32(byte) byte "\0\0\0"
 #define U64(byte) byte "\0\0\0\0\0\0\0"
 #define SEED "0123456789abcdef0123456789abcdef"
@@ -54,8 +60,9 @@ TEST(replies_keep_their_encoding)
     EXPECT("\x16" "p\0" U32("\7") U32("\2") U32("\x89") U32("\x09") U64("\5")
            "u\0/\0t\0" U32("\2") U32("\4"),
            MESSAGE_PROCESS, .process = {"p", 7, EXIT_STATUS_SIGNALED, 137, 9, 5, "u", "/", "t", 2, 4});
-    EXPECT("\x17" "/p\0t\0" U32("\1") U32("\2") U32("\3") U64("\4") U64("\5") U64("\6"),
-           MESSAGE_ENTRY, .entry = {"/p", "t", 1, 2, 3, 4, 5, 6});
+    EXPECT("\x17" ENTRY_BYTES, MESSAGE_ENTRY, .entry = ENTRY);
+    EXPECT("\x1e" U32("\2") "n\0" ENTRY_BYTES,
+           MESSAGE_CHANGE, .change = {CHANGE_WRITTEN, "n", ENTRY});
     EXPECT("\x18" U64("\1") U64("\2") U64("\3") U64("\4") U64("\5") U64("\6") U64("\7")
            U64("\10") U64("\11") U64("\12"),
            MESSAGE_USAGE, .usage = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
@@ -81,18 +88,25 @@ TEST(requests_keep_their_encoding)
     EXPECT("\x55" "p\0t\0" U32("\7") "\1\0", MESSAGE_INPUT, .input = {{"p", "t", 7}, true});
     EXPECT("\x4a" "p\0t\0" U32("\7"), MESSAGE_GET_PROCESS, .target = {"p", "t", 7});
     EXPECT("\x4b", MESSAGE_PROCESSES);
-    EXPECT("\x4c" "\0p\0", MESSAGE_FILE_STAT, .file = {NULL, "p"});
-    EXPECT("\x4d" "u\0p\0" U32("\2"), MESSAGE_FILE_LIST, .file = {"u", "p", .depth = 2});
-    EXPECT("\x4e" "u\0p\0" U64("\2") U64("\3"),
-           MESSAGE_FILE_READ, .file = {"u", "p", .offset = 2, .length = 3});
-    EXPECT("\x4f" "u\0p\0" U32("\7") "\1\0",
-           MESSAGE_FILE_WRITE, .file = {"u", "p", .mode = 7, .append = true});
-    EXPECT("\x50" "u\0p\0" U32("\7") "\1",
-           MESSAGE_FILE_MKDIR, .file = {"u", "p", .mode = 7, .parents = true});
-    EXPECT("\x51" "u\0p\0\1", MESSAGE_FILE_REMOVE, .file = {"u", "p", .recursive = true});
-    EXPECT("\x52" "u\0p\0o\0", MESSAGE_FILE_RENAME, .file = {"u", "p", "o"});
-    EXPECT("\x53" "u\0p\0o\0\1", MESSAGE_FILE_SYMLINK, .file = {"u", "p", "o", .parents = true});
-    EXPECT("\x54" "u\0", MESSAGE_FILE_BATCH, .file = {"u"});
+    EXPECT("\x4c" "\0\1\0p\0", MESSAGE_FILE_STAT, .file = {NULL, true, false, "p"});
+    EXPECT("\x4d" AT_P U32("\2") U32("\3"),
+           MESSAGE_FILE_LIST, .file = {FILE_P, .depth = 2, .entries_max = 3});
+    EXPECT("\x4e" AT_P U64("\2") U64("\3") "\1",
+           MESSAGE_FILE_READ, .file = {FILE_P, .offset = 2, .length = 3, .from_end = true});
+    EXPECT("\x4f" AT_P U32("\7") "\1\0\1" U32("\4") "k\0v\0",
+           MESSAGE_FILE_WRITE, .file = {FILE_P, .mode = 7, .append = true, .in_place = true,
+                                        .metadata = LITERAL("k\0v\0")});
+    EXPECT("\x50" AT_P U32("\7") "\1\0",
+           MESSAGE_FILE_MKDIR, .file = {FILE_P, .mode = 7, .parents = true});
+    EXPECT("\x51" AT_P "\1", MESSAGE_FILE_REMOVE, .file = {FILE_P, .recursive = true});
+    EXPECT("\x52" AT_P "o\0\1", MESSAGE_FILE_RENAME, .file = {FILE_P, "o", .parents = true});
+    EXPECT("\x53" AT_P "o\0\1", MESSAGE_FILE_SYMLINK, .file = {FILE_P, "o", .parents = true});
+    EXPECT("\x54" "u\0\0\1", MESSAGE_FILE_BATCH, .file = {"u", false, true});
+    EXPECT("\x5f" AT_P "\1\0", MESSAGE_FILE_WATCH, .file = {FILE_P, .recursive = true});
+    EXPECT("\x60" AT_P "\0\1w\0",
+           MESSAGE_WATCHER_CREATE, .file = {FILE_P, .allows_remote = true, .watcher = "w"});
+    EXPECT("\x61" "w\0", MESSAGE_WATCHER_POLL, .file.watcher = "w");
+    EXPECT("\x62" "w\0", MESSAGE_WATCHER_REMOVE, .file.watcher = "w");
     EXPECT("\x69" U32("\2"), MESSAGE_CONNECT, .connect = {2});
     EXPECT("\xc0", MESSAGE_WATCH);
     EXPECT("\xc1", MESSAGE_PAUSE);
@@ -120,6 +134,10 @@ TEST(fields_out_of_range_are_refused)
         {MESSAGE_PROCESS, .process = {.strings_size = SPAWN_STRINGS_MAX + 1}},
         {MESSAGE_ENTRY, .entry = {"relative"}},
         {MESSAGE_ENTRY, .entry = {"/", .size = UINT64_MAX}},
+        {MESSAGE_ENTRY, .entry = {"/", .metadata = LITERAL("key\0")}},
+        {MESSAGE_CHANGE, .change = {0, "n", {"/"}}},
+        {MESSAGE_CHANGE, .change = {CHANGE_ATTRIBUTES + 1, "n", {"/"}}},
+        {MESSAGE_CHANGE, .change = {CHANGE_CREATED, "n", {"relative"}}},
         {MESSAGE_IDENTIFY, .identify = {.seed = {bytes, GUEST_SEED_SIZE - 1}}},
         {MESSAGE_FILE_WRITE, .file = {.mode = 010000}},
     };
@@ -130,7 +148,7 @@ TEST(fields_out_of_range_are_refused)
     assert_true(survives((struct message){MESSAGE_DATA, .data = {bytes, MESSAGE_DATA_MAX}}));
     assert_true(survives((struct message){MESSAGE_FILE_WRITE, .file.mode = FILE_MODE_DEFAULT}));
     assert_false(message_decode(LITERAL("\x03"), &decoded));
-    assert_false(message_decode(LITERAL("\x51u\0p\0\2"), &decoded));
+    assert_false(message_decode(LITERAL("\x51" AT_P "\2"), &decoded));
 }
 
 TEST(a_guest_may_only_reply)

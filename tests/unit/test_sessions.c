@@ -25,6 +25,7 @@
 #define DATA(size) {MESSAGE_DATA, .data = {(const uint8_t *)"abc", size}}
 #define ENTRY {MESSAGE_ENTRY, .entry = {"/", ""}}
 #define PROCESS(size) {MESSAGE_PROCESS, .process = {.strings_size = size}}
+#define CHANGE {MESSAGE_CHANGE, .change = {CHANGE_CREATED, "", {"/"}}}
 #define STARTED {MESSAGE_STARTED, .started = {7}}
 #define OUTPUT(sequence) {MESSAGE_OUTPUT, .output = {sequence}}
 #define GAP(after) {MESSAGE_GAP, .gap = {after}}
@@ -236,7 +237,11 @@ static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
         {MESSAGE_FILE_READ, false, {END}},
         {MESSAGE_FILE_STAT, true, {ENTRY}},
         {MESSAGE_FILE_STAT, false, {OK}},
-        {MESSAGE_FILE_WRITE, false, {OK}}, /* before it has all of the content */
+        {MESSAGE_FILE_WRITE, false, {OK}},    /* before it has all of the content */
+        {MESSAGE_FILE_BATCH, false, {ENTRY}}, /* of a file that it was not sent */
+        {MESSAGE_FILE_WATCH, false, {CHANGE}},
+        {MESSAGE_FILE_WATCH, false, {ENTRY, CHANGE, OK}},
+        {MESSAGE_WATCHER_POLL, true, {CHANGE, CHANGE, OK}},
         {MESSAGE_INPUT, false, {OK}},
         {MESSAGE_PROCESSES, false, {ENTRY}},
         {MESSAGE_PROCESSES, true, {PROCESS(3), DATA(3), PROCESS(0), OK}},
@@ -262,9 +267,10 @@ static void a_query_takes_only_the_answer_that_it_asked_for(UNUSED void **state)
 
 static void an_endless_listing_is_cut_off(UNUSED void **state)
 {
-    assert_non_null(query_start(&the_sandbox, &(struct message){MESSAGE_FILE_LIST}, &query_handler,
-                                NULL, &last_error));
-    for (int i = 0; i <= DIRECTORY_ENTRIES_MAX; i++)
+    assert_non_null(query_start(&the_sandbox,
+                                &(struct message){MESSAGE_FILE_LIST, .file.entries_max = 100},
+                                &query_handler, NULL, &last_error));
+    for (int i = 0; i <= 100; i++)
         say(newest_stream(), (struct message)ENTRY);
     assert_int_equal(world.failures, 1);
 }

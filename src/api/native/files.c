@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define READ_LENGTH_MAX MIB(16)
+#define LISTED_ENTRIES_MAX 10000
 
 static const char *type_name(uint32_t mode)
 {
@@ -75,7 +76,7 @@ static void reply_with_entries(struct inquiry *inquiry)
 static int list_files(struct call *call, struct error *error)
 {
     static const struct inquiry_handler handler = {gather_entry, reply_with_entries};
-    struct message request = {MESSAGE_FILE_LIST};
+    struct message request = {MESSAGE_FILE_LIST, .file.entries_max = LISTED_ENTRIES_MAX};
     int64_t depth = 1;
 
     if (file_request_read(call, "path", &request, error) < 0 ||

@@ -1,4 +1,4 @@
-#include "gateway/decode.h"
+#include "http/decode.h"
 
 #include <brotli/decode.h>
 #include <limits.h>
