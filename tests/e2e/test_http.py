@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import Cli, deadline, expect
+from harness import Cli, deadline, expect, ports
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: example.com\r\n\r\n"
 
@@ -180,6 +180,21 @@ def test_the_tls_port_refuses_old_versions_and_plain_text(tls_server, identity, 
         plain.request("GET", "/healthz")
         plain.getresponse()
     expect(tls_server.api.get("/healthz"))
+
+
+def test_guest_ports_are_reached_over_tls(tls_server, identity):
+    data = bytes(range(256)) * 4000
+    cli = Cli(tls_server.client_env).having(AIRLOCK_CA_FILE=identity[0])
+    with tls_server.create() as sandbox:
+        way = ports.Way.by_session(tls_server, ports.port_session(ports.start_site(sandbox)))
+        way.tls = trusting(identity)
+        with way.socket() as connection:
+            seen = json.loads(connection.recv(deadline()))
+            assert seen["headers"]["x-forwarded-proto"] == "https"
+            connection.send(data)
+            assert connection.recv(deadline()) == data
+        with ports.forwarding(cli, sandbox, ports.PORTS["echo"]) as (_, addresses):
+            assert ports.converse(addresses[ports.PORTS["echo"]], data) == data + b"bye"
 
 
 def test_the_cli_streams_both_ways_over_tls_once_it_trusts_the_server(tls_server, identity):

@@ -1,25 +1,24 @@
 """Raw TCP to a guest: the WebSocket of a `tcp` port session, and `airlock port-forward` over it."""
 
-import json
 import random
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
 
 from harness import deadline, expect
-from harness.ports import HTTP, PORTS, UNUSED, Way, port_session
-
-
-@contextmanager
-def forwarding(cli, sandbox, *ports):
-    """The running program, and the local address of each port."""
-    with cli.start("port-forward", "--json", sandbox.id, *(f"0:{port}" for port in ports)) as run:
-        lines = [json.loads(run.stdout.readline()) for _ in ports]
-        yield run, {line["port"]: tuple(line["local"].split(":")) for line in lines}
+from harness.ports import (
+    HTTP,
+    PORTS,
+    UNUSED,
+    Way,
+    converse,
+    dial,
+    forwarding,
+    port_session,
+    read_all,
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,26 +27,6 @@ def local(cli, site):
         yield {name: addresses[port] for name, port in PORTS.items()}
         run.send_signal(signal.SIGINT)
         assert (run.wait(deadline()), run.stderr.read()) == (130, b"")
-
-
-def dial(address):
-    return socket.create_connection(address, deadline())
-
-
-def read_all(connection):
-    return connection.makefile("rb").read()
-
-
-def converse(address, data):
-    """Sends all of `data` and then its end, while it reads the answer."""
-
-    def send():
-        connection.sendall(data)
-        connection.shutdown(socket.SHUT_WR)
-
-    with dial(address) as connection, ThreadPoolExecutor() as pool:
-        pool.submit(send)
-        return read_all(connection)
 
 
 def what_the_sink_got(server, site):

@@ -176,8 +176,6 @@ if __name__ == "__main__":
     listen("::1", ports["echo_v6"], echo)
     listen("169.254.0.21", ports["echo_eth0"], echo)
     listen("127.0.0.1", ports["sink"], sink)
-    # Binding would ask for the host's name, which a guest without a network waits long for.
-    socket.getfqdn = str
     ThreadingHTTPServer.request_queue_size = 256
     site = ThreadingHTTPServer(("127.0.0.1", ports["http"]), Site)
     print("ready", flush=True)

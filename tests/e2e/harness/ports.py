@@ -2,6 +2,9 @@
 
 import json
 import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -38,6 +41,34 @@ def expose(sandbox, port=HTTP, verb="open", **fields):
     return expect(sandbox.api.post(f"{sandbox.path}/ports/{port}/{verb}", json=fields))["exposure"]
 
 
+@contextmanager
+def forwarding(cli, sandbox, *ports):
+    """The running program, and the local address of each port."""
+    with cli.start("port-forward", "--json", sandbox.id, *(f"0:{port}" for port in ports)) as run:
+        lines = [json.loads(run.stdout.readline()) for _ in ports]
+        yield run, {line["port"]: tuple(line["local"].split(":")) for line in lines}
+
+
+def dial(address):
+    return socket.create_connection(address, deadline())
+
+
+def read_all(connection):
+    return connection.makefile("rb").read()
+
+
+def converse(address, data):
+    """Sends all of `data` and then its end, while it reads the answer."""
+
+    def send():
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+
+    with dial(address) as connection, ThreadPoolExecutor() as pool:
+        pool.submit(send)
+        return read_all(connection)
+
+
 @dataclass
 class Way:
     """A way to a port. It always connects to the test's server, whatever host it names."""
@@ -46,6 +77,7 @@ class Way:
     headers: dict
     prefix: str = ""
     host: str | None = None
+    tls: ssl.SSLContext | None = None
 
     @classmethod
     def by_session(cls, server, session):
@@ -66,7 +98,7 @@ class Way:
             headers=self.headers | ({"Host": self.host} if self.host else {}),
             timeout=deadline(),
             trust_env=False,
-            verify=False,  # which spares loading the roots; there is no TLS here
+            verify=self.tls or False,  # without TLS, that spares loading the roots
         )
 
     def get(self, path="/", **options):
@@ -80,7 +112,8 @@ class Way:
     def socket(self, path="/socket", **options):
         server = urlsplit(self.server_url)
         return connect(
-            f"ws://{self.host or server.netloc}{self.prefix}{path}",
+            f"{'wss' if self.tls else 'ws'}://{self.host or server.netloc}{self.prefix}{path}",
+            ssl=self.tls,
             sock=socket.create_connection((server.hostname, server.port)),
             additional_headers=self.headers,
             open_timeout=deadline(),
