@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import commands
 import egress
 import idle
 import starts
@@ -39,6 +40,10 @@ def measure(home: Path, runtime: str, rounds: int) -> list[Figure]:
     with serve(home, runtime, "--pool", "base=0", "--memory-overcommit", "16") as server:
         figures += starts.measure(server, "pool miss", 0, rounds, target=1.5)
         figures += idle.measure(server)
+
+    print("Measuring E2B's SDK", file=sys.stderr)
+    with serve(home, runtime, "--pool", "base=0") as server:
+        figures += commands.measure(server, rounds)
 
     if os.geteuid() == 0:
         print("Measuring the gateway", file=sys.stderr)

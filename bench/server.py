@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import os
 import socket
 import subprocess
 import time
@@ -96,6 +97,15 @@ class Server:
         if not any(frame.get("exit_code") == 0 for frame in frames):
             raise SystemExit(f"{command} failed:\n{text}")
         return text
+
+    def aim_sdk(self) -> None:
+        """From now on E2B's SDK talks to this server, and to nothing else."""
+        for name in list(os.environ):
+            if name.startswith("E2B_") or name.lower().endswith("_proxy"):
+                del os.environ[name]
+        ours = {"AIRLOCK_URL": f"http://{self.address}", "AIRLOCK_API_KEY": self.key}
+        printed = subprocess.check_output([BUILD / "airlock", "env", "--json"], env=ours)
+        os.environ.update(json.loads(printed))
 
     def wait_for_full_pool(self, size: int) -> None:
         wanted = self.claimed + size if size else 0

@@ -47,15 +47,19 @@ install_from() {
     "${@:3}" && cp "$1" "$2"
 }
 
-install_python_tools() {
+make_venv() {
     python3 -m venv .venv && .venv/bin/pip install --quiet --requirement tests/requirements.txt
+}
+
+install_python_tools() {
+    install_from tests/requirements.txt .venv/requirements.txt make_venv
 }
 
 install_test_tools() {
     local list target
     install_product_packages "${TEST_PACKAGES[@]}" || return
     hash npm 2>/dev/null || install_packages npm || return
-    install_from tests/requirements.txt .venv/requirements.txt install_python_tools || return
+    install_python_tools || return
     for list in tests/old-sdks/*.txt; do
         target=.venv/e2b-$(basename "$list" .txt)
         install_from "$list" "$target/requirements.txt" .venv/bin/pip install --quiet --no-deps \
