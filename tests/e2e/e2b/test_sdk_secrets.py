@@ -1,4 +1,4 @@
-"""E2B's secrets, without a sandbox. What a guest sees of them is in network/test_e2b.py."""
+"""E2B's secrets. What a guest sees of them is in network/test_e2b.py."""
 
 import asyncio
 
@@ -82,3 +82,7 @@ def test_a_refusal_names_its_cause_and_never_the_value(control):
         assert cause in reply.json()["message"]
         assert VALUE not in reply.text
     assert not Secret.exists("refused")
+
+
+def test_the_javascript_sdk_names_a_secret_in_a_rule(node):
+    assert node("secrets.mjs") == "ok\n"
