@@ -26,6 +26,7 @@ fuzz_targets = {
   'relays': [relay_rig],
   'scrub': [gateway_secrets],
   'settings': [settings],
+  'upload': [e2b_parsers, proto],
   'vmm_reply': [runtime],
   'websocket': [http_codec],
 }

@@ -2,19 +2,14 @@
 
 #include "base/memory.h"
 
-/* Counted until a call closes. The HTTP server bounds the replies that slow clients hold. */
-static size_t gathered_by_all;
-
-int inquiry_gather(struct inquiry *inquiry, struct span bytes, struct error *error)
+void inquiry_stream_start(struct inquiry *inquiry, int status, int64_t length)
 {
-    if (inquiry->gathered.length + bytes.length > INQUIRY_GATHERED_MAX)
-        return FAIL(error, ERROR_INVALID, "the answer is larger than %zu bytes; ask for less",
-                    INQUIRY_GATHERED_MAX);
-    if (gathered_by_all + bytes.length > INQUIRIES_GATHERED_MAX)
-        return FAIL(error, ERROR_BUSY, "too many large answers are in progress");
-    gathered_by_all += bytes.length;
-    buffer_append_span(&inquiry->gathered, bytes);
-    return 0;
+    struct http_exchange *exchange = inquiry->call->exchange;
+
+    inquiry->is_streaming = true;
+    inquiry->unsent = length;
+    http_reply_field(exchange, "Cache-Control", "no-store");
+    http_stream_start(exchange, status, "application/octet-stream", length);
 }
 
 void inquiry_stream(struct inquiry *inquiry, struct span bytes)
@@ -22,14 +17,18 @@ void inquiry_stream(struct inquiry *inquiry, struct span bytes)
     struct http_exchange *exchange = inquiry->call->exchange;
 
     if (!inquiry->is_streaming) {
-        inquiry->is_streaming = true;
-        http_reply_field(exchange, "Cache-Control", "no-store");
         /* The guest chose these bytes; no browser may take them for a page of this origin. */
         http_reply_field(exchange, "X-Content-Type-Options", "nosniff");
-        http_stream_start(exchange, 200, "application/octet-stream", HTTP_LENGTH_UNKNOWN);
+        inquiry_stream_start(inquiry, 200, HTTP_LENGTH_UNKNOWN);
     }
-    if (bytes.length > 0 && !http_stream_write(exchange, bytes))
+    if (inquiry->unsent != HTTP_LENGTH_UNKNOWN) {
+        bytes.length = LESSER(bytes.length, (uint64_t)inquiry->unsent);
+        inquiry->unsent -= (int64_t)bytes.length;
+    }
+    if (bytes.length > 0 && !http_stream_write(exchange, bytes) && inquiry->query)
         query_pause(inquiry->query);
+    if (inquiry->unsent == 0)
+        http_stream_end(exchange);
 }
 
 static void fail(struct inquiry *inquiry, struct error error)
@@ -101,8 +100,7 @@ static void on_close(void *context)
     struct inquiry *inquiry = context;
 
     query_cancel(inquiry->query);
-    gathered_by_all -= inquiry->gathered.length;
-    buffer_release(&inquiry->gathered);
+    gathered_release(&inquiry->gathered);
     free(inquiry);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/common/call.h"
+#include "api/common/gathered.h"
 #include "core/query.h"
 
 struct inquiry;
@@ -23,18 +24,20 @@ struct inquiry {
     struct query *query;
     bool is_streaming;
     uint64_t body_bytes;
-    struct buffer gathered;
+    uint64_t file_size; /* for a handler to note */
+    int64_t unsent;     /* of the length that the reply has promised, or HTTP_LENGTH_UNKNOWN */
+    struct gathered gathered;
 };
-
-/* What handlers may gather for one call, and for all calls together. */
-#define INQUIRY_GATHERED_MAX MIB(16)
-#define INQUIRIES_GATHERED_MAX MIB(256)
 
 /* Asks the sandbox of call_sandbox. */
 int inquiry_start(struct call *call, const struct message *request,
                   const struct inquiry_handler *handler, struct error *error);
 
-/* Appends to `gathered`, within the limits. */
-int inquiry_gather(struct inquiry *inquiry, struct span bytes, struct error *error);
-/* Sends part of a reply of raw bytes, no faster than the client takes it. */
+/* Starts a reply of raw bytes. The caller has set the fields that keep a browser from running it.
+ */
+void inquiry_stream_start(struct inquiry *inquiry, int status, int64_t length);
+/*
+ * Sends part of it, no faster than the client takes it, and ends it on reaching its length. If none
+ * has started, a 200 of unknown length does.
+ */
 void inquiry_stream(struct inquiry *inquiry, struct span bytes);

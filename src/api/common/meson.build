@@ -21,6 +21,7 @@ api_common = declare_dependency(
     'api.c',
     'call.c',
     'dispatch.c',
+    'gathered.c',
     'inquiry.c',
     'secrets.c',
     dependencies: [api_parsers, core],

@@ -6,7 +6,7 @@
 
 #include "api/common/call.h"
 
-/* Whether the request is for something inside a sandbox: by its host, headers or signature. */
+/* Whether the request is for something inside a sandbox: by host, headers, token or signature. */
 bool e2b_is_for_guest(const struct http_exchange *exchange);
 /* The same, but not for envd. */
 bool e2b_is_for_port(const struct http_exchange *exchange);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/lifecycle.h"
 
+#define ACCESS_TOKEN_HEADER "X-Access-Token"
 #define SANDBOX_ID_HEADER "E2b-Sandbox-Id"
 #define SANDBOX_PORT_HEADER "E2b-Sandbox-Port"
 
@@ -14,13 +15,15 @@
 static const struct route *const envd_tables[] = {
     envd_routes,
     envd_process_routes,
+    envd_file_routes,
+    envd_filesystem_routes,
     NULL,
 };
 // clang-format on
 
 /* Where a request is going. */
 struct destination {
-    bool names_sandbox; /* which a signed URL does not */
+    bool names_sandbox; /* otherwise a token or a signature has to tell */
     bool has_own_origin;
     char sandbox_id[ID_SIZE]; /* "" if no sandbox could have the id that it names */
     uint16_t port;            /* 0 if it is malformed */
@@ -36,10 +39,22 @@ void e2b_traffic_token(const struct api *api, const char *native_id, char token[
     api_derive_token(api, "traffic", native_id, token);
 }
 
+static bool is_envd_path(const char *path)
+{
+    for (const struct route *const *table = envd_tables; *table; table++) {
+        for (const struct route *route = *table; route->method; route++) {
+            if (route_match(route->path, path, NULL))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* The host comes first: a guest's page can set headers, and must not leave its origin with them. */
 static bool find_destination(const struct http_exchange *exchange, struct destination *to)
 {
     const struct http_head *head = http_request_head(exchange);
+    const char *path = http_request_target(exchange)->path;
     const char *host = http_head_field(head, "Host");
     const char *id = http_head_field(head, SANDBOX_ID_HEADER);
     const char *port = http_head_field(head, SANDBOX_PORT_HEADER);
@@ -54,10 +69,14 @@ static bool find_destination(const struct http_exchange *exchange, struct destin
     else if (!e2b_port_parse(port, &to->port))
         to->port = 0;
 
+    /* Older Python SDKs put envd's routing headers on their request to connect. */
+    if (!to->has_own_origin && to->port == ENVD_PORT && text_after(path, "/sandboxes/"))
+        return false;
     to->names_sandbox = id || port;
     if (id && !e2b_id_parse(id, SANDBOX_ID_PREFIX, to->sandbox_id))
         to->sandbox_id[0] = '\0';
-    return to->names_sandbox || text_equal(http_request_target(exchange)->path, "/files");
+    return to->names_sandbox || text_equal(path, "/files") ||
+           (http_head_field(head, ACCESS_TOKEN_HEADER) && is_envd_path(path));
 }
 
 bool e2b_is_for_guest(const struct http_exchange *exchange)
@@ -118,22 +137,10 @@ int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error)
 
 /* envd. */
 
-int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *error)
+int envd_user_named(const struct call *call, const char *name, char user[ENVD_USER_SIZE],
+                    struct error *error)
 {
-    static const char scheme[] = "Basic ";
-    const char *authorization = call_header(call, "Authorization");
-    const char *name = call_query(call, "username");
-    AUTO_BUFFER struct buffer credentials = {0};
-    AUTO_FREE char *basic_name = NULL;
-
-    if (authorization && strncasecmp(authorization, scheme, strlen(scheme)) == 0) {
-        if (!base64_decode(&credentials, span_of_text(authorization + strlen(scheme))))
-            return FAIL(error, ERROR_UNAUTHORIZED, "the Authorization header is not valid base64");
-        const char *text = buffer_text(&credentials);
-        basic_name = xstrndup(text, strcspn(text, ":"));
-        name = basic_name;
-    }
-    if (!name || !*name) {
+    if (!*name) {
         const struct sandbox *sandbox = call_sandbox(call, error);
         if (!sandbox)
             return -1;
@@ -143,6 +150,21 @@ int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *
         return FAIL(error, ERROR_UNAUTHORIZED, "the user's name is longer than %d bytes",
                     ENVD_USER_SIZE - 1);
     return 0;
+}
+
+int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *error)
+{
+    static const char scheme[] = "Basic ";
+    const char *authorization = call_header(call, "Authorization");
+    AUTO_BUFFER struct buffer credentials = {0};
+
+    if (authorization && strncasecmp(authorization, scheme, strlen(scheme)) == 0 &&
+        !base64_decode(&credentials, span_of_text(authorization + strlen(scheme))))
+        return FAIL(error, ERROR_UNAUTHORIZED, "the Authorization header is not valid base64");
+
+    const char *text = buffer_text(&credentials);
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, ":"));
+    return envd_user_named(call, name, user, error);
 }
 
 /* Tokens are never sent unasked, as cookies are, so pages of any origin may call envd. */
@@ -159,7 +181,7 @@ static int answer_preflight(struct call *call)
 static int check_envd_access(struct call *call, struct sandbox *sandbox, struct error *error)
 {
     enum route_access access = call->route ? call->route->access : ACCESS_KEY;
-    const char *offered = call_header(call, "X-Access-Token");
+    const char *offered = call_header(call, ACCESS_TOKEN_HEADER);
     char token[TOKEN_SIZE];
 
     if (access == ACCESS_SESSION && !offered)
@@ -196,13 +218,29 @@ static int serve_envd(struct call *call, struct sandbox *sandbox, struct error *
                        : call_refuse_unrouted(call, envd_tables, path, error);
 }
 
+/* Once they have connected, older Python SDKs send the token and nothing else. */
+static int serve_by_token(struct call *call, struct error *error)
+{
+    const char *offered = call_header(call, ACCESS_TOKEN_HEADER);
+    char token[TOKEN_SIZE];
+
+    if (!offered)
+        return serve_envd(call, NULL, error);
+    LIST_EACH (sandbox, &call->core->sandboxes, struct sandbox, node) {
+        envd_token(call->api, sandbox->record.id, token);
+        if (token_equal(offered, token))
+            return serve_envd(call, sandbox, error);
+    }
+    return fail_as_away(error);
+}
+
 int e2b_serve_guest(struct call *call, struct error *error)
 {
     struct destination to;
 
     CHECK(find_destination(call->exchange, &to));
     if (!to.names_sandbox)
-        return serve_envd(call, NULL, error);
+        return serve_by_token(call, error);
     if (to.port == 0)
         return FAIL(error, ERROR_INVALID, "the sandbox's port must be a number from 1 to 65535");
 

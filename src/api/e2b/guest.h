@@ -23,6 +23,8 @@
 /* Each file of handlers has a table, which is listed in guest.c. */
 extern const struct route envd_routes[];
 extern const struct route envd_process_routes[];
+extern const struct route envd_file_routes[];
+extern const struct route envd_filesystem_routes[];
 
 /* Forks get their own tokens, and all survive pauses and restarts. Compare with token_equal. */
 void envd_token(const struct api *api, const char *native_id, char token[TOKEN_SIZE]);
@@ -33,10 +35,11 @@ int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error);
 /* Whether the error says that the call's sandbox is gone, is going, or does not run. */
 bool e2b_sandbox_is_away(const struct call *call, const struct error *error);
 
-/*
- * The user of "Authorization: Basic", else of the query's `username`, else the sandbox's default.
- * Whether the guest has that user is for the agent to say.
+/* `name`, or for "" the sandbox's default. Whether the guest has that user is for the agent to say.
  */
+int envd_user_named(const struct call *call, const char *name, char user[ENVD_USER_SIZE],
+                    struct error *error);
+/* The same, for the name in "Authorization: Basic". */
 int envd_user(const struct call *call, char user[ENVD_USER_SIZE], struct error *error);
 
 /*

@@ -54,21 +54,14 @@ static int stat_file(struct call *call, struct error *error)
     return inquiry_start(call, &request, &handler, error);
 }
 
-/* As text, which is a fraction of the size of as many JSON values. */
 static int gather_entry(struct inquiry *inquiry, const struct message *reply, struct error *error)
 {
-    AUTO_JSON json_t *entry = entry_to_json(reply);
-    AUTO_FREE char *text = json_dumps(entry, JSON_COMPACT);
-
-    CHECK(text);
-    if (inquiry->gathered.length > 0 && inquiry_gather(inquiry, span_of_text(","), error) < 0)
-        return -1;
-    return inquiry_gather(inquiry, span_of_text(text), error);
+    return gathered_add_item(&inquiry->gathered, entry_to_json(reply), error);
 }
 
 static void reply_with_entries(struct inquiry *inquiry)
 {
-    AUTO_FREE char *text = xprintf("{\"entries\":[%s]}", buffer_text(&inquiry->gathered));
+    AUTO_FREE char *text = xprintf("{\"entries\":[%s]}", buffer_text(&inquiry->gathered.bytes));
 
     http_reply(inquiry->call->exchange, 200, "application/json", span_of_text(text));
 }

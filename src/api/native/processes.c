@@ -35,7 +35,7 @@ static int gather_process(struct inquiry *inquiry, const struct message *reply, 
 
     CHECK(text);
     STRINGS_ADD(&pair, reply->process.id, text);
-    return inquiry_gather(inquiry, buffer_span(&pair), error);
+    return gathered_add(&inquiry->gathered, buffer_span(&pair), error);
 }
 
 static int compare_pairs(const void *a, const void *b)
@@ -73,7 +73,7 @@ static void reply_with_processes(struct inquiry *inquiry)
 {
     struct error error;
 
-    if (reply_with_page(inquiry->call, buffer_span(&inquiry->gathered), &error) < 0)
+    if (reply_with_page(inquiry->call, buffer_span(&inquiry->gathered.bytes), &error) < 0)
         call_fail(inquiry->call, &error);
 }
 

@@ -1,5 +1,6 @@
 """Fixtures for E2B's SDKs. Throughout these tests they are aimed at the shared server."""
 
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def sbx(server):
     yield shared
     with sdk.aimed_at(server):
         shared.kill()
+
+
+@pytest.fixture
+def here(sbx):
+    """A new directory in the shared sandbox."""
+    path = f"/home/user/{uuid.uuid4()}"
+    assert sbx.files.make_dir(path)
+    return path
 
 
 @pytest.fixture
