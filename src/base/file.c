@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
+#include <glob.h>
 #include <libgen.h>
 #include <linux/fs.h>
 #include <stdio.h>
@@ -11,9 +12,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 
 #define READ_SIZE KIB(4)
+#define STAT_BLOCK_SIZE 512
 #define TREE_OPEN_DIRECTORIES_MAX 16
 
 void fd_close(int *fd)
@@ -47,6 +50,44 @@ int fd_read_all(int fd, size_t limit, struct buffer *content)
     }
     errno = EFBIG;
     return -1;
+}
+
+int fd_write_at(int fd, struct span bytes, uint64_t offset)
+{
+    for (size_t done = 0; done < bytes.length;) {
+        ssize_t written =
+            pwrite(fd, bytes.data + done, bytes.length - done, (off_t)(offset + done));
+        if (written < 0)
+            return -1;
+        done += (size_t)written;
+    }
+    return 0;
+}
+
+int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (uint8_t *)bytes + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            errno = ENODATA;
+        if (got <= 0)
+            return -1;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int fd_next_extent(int fd, struct extent *extent)
+{
+    off_t start = lseek(fd, (off_t)extent->end, SEEK_DATA);
+    if (start < 0)
+        return errno == ENXIO ? 0 : -1;
+
+    off_t end = lseek(fd, start, SEEK_HOLE);
+    if (end < 0)
+        return -1;
+    *extent = (struct extent){(uint64_t)start, (uint64_t)end};
+    return 1;
 }
 
 int file_read(int directory, const char *path, size_t limit, struct buffer *content,
@@ -103,23 +144,26 @@ int file_replace(int directory, const char *path, struct span content, mode_t mo
 
 static int copy_sparse(int source, int target)
 {
+    struct extent extent = {0};
     struct stat status;
+    int found;
 
     if (fstat(source, &status) < 0 || ftruncate(target, status.st_size) < 0)
         return -1;
-    for (off_t offset = 0; (offset = lseek(source, offset, SEEK_DATA)) >= 0;) {
-        off_t hole = lseek(source, offset, SEEK_HOLE);
-        if (hole < 0 || lseek(target, offset, SEEK_SET) < 0)
+    while ((found = fd_next_extent(source, &extent)) > 0) {
+        off_t offset = (off_t)extent.start;
+
+        if (lseek(target, offset, SEEK_SET) < 0)
             return -1;
-        while (offset < hole) {
-            ssize_t sent = sendfile(target, source, &offset, (size_t)(hole - offset));
+        while ((uint64_t)offset < extent.end) {
+            ssize_t sent = sendfile(target, source, &offset, extent.end - (uint64_t)offset);
             if (sent == 0)
                 errno = ENODATA;
             if (sent <= 0)
                 return -1;
         }
     }
-    return errno == ENXIO ? 0 : -1;
+    return found;
 }
 
 int file_clone(int source, int directory, const char *path, mode_t mode, struct error *error)
@@ -134,6 +178,41 @@ int file_clone(int source, int directory, const char *path, mode_t mode, struct 
         return -1;
     }
     return 0;
+}
+
+int file_copy(const char *source, const char *path, mode_t mode, struct error *error)
+{
+    AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot open %s", source);
+    return file_clone(fd, AT_FDCWD, path, mode, error);
+}
+
+int file_make_empty(const char *path, uint64_t size, mode_t mode, struct error *error)
+{
+    AUTO_CLOSE int fd = create_exactly(AT_FDCWD, path, mode);
+
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
+        return FAIL_ERRNO(error, "cannot create %s", path);
+    return 0;
+}
+
+int file_link(const char *source, const char *path, struct error *error)
+{
+    return link(source, path) < 0 ? FAIL_ERRNO(error, "cannot link %s to %s", source, path) : 0;
+}
+
+int file_sync(const char *path, struct error *error)
+{
+    return sync_path(AT_FDCWD, path) < 0 ? FAIL_ERRNO(error, "cannot flush %s", path) : 0;
+}
+
+uint64_t file_usage(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? 0 : (uint64_t)status.st_blocks * STAT_BLOCK_SIZE;
 }
 
 int directory_make(const char *path, mode_t mode, struct error *error)
@@ -165,6 +244,20 @@ int tree_remove(const char *path, struct error *error)
     return 0;
 }
 
+void trees_remove_unless(const char *pattern, bool (*keep)(void *context, const char *path),
+                         void *context)
+{
+    glob_t found = {0};
+    struct error error;
+
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (!keep(context, found.gl_pathv[i]) && tree_remove(found.gl_pathv[i], &error) < 0)
+            log_warning("%s", error.message);
+    }
+    globfree(&found);
+}
+
 int directory_sync(const char *path, struct error *error)
 {
     DIR *listing = opendir(path);
@@ -174,6 +267,8 @@ int directory_sync(const char *path, struct error *error)
         if (entry->d_type == DT_REG)
             result = sync_path(dirfd(listing), entry->d_name);
     }
+    if (result == 0)
+        result = sync_path(dirfd(listing), "..");
     if (result < 0)
         error_set_errno(error, "cannot flush %s", path);
     if (listing)

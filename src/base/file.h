@@ -26,6 +26,15 @@ static inline int fd_take(int *fd)
 /* These two fail with errno set. Reading more than `limit` bytes is EFBIG. */
 int fd_write_all(int fd, struct span bytes);
 int fd_read_all(int fd, size_t limit, struct buffer *content);
+/* These three too. A file that ends early is ENODATA. */
+int fd_write_at(int fd, struct span bytes, uint64_t offset);
+int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+/* Moves on to the next stretch after `extent` that is no hole. Returns 1, or 0 at the end. */
+struct extent {
+    uint64_t start;
+    uint64_t end;
+};
+int fd_next_extent(int fd, struct extent *extent);
 
 /* Appends the file to `content`. errno is kept on failure. */
 int file_read(int directory, const char *path, size_t limit, struct buffer *content,
@@ -37,10 +46,23 @@ int file_replace(int directory, const char *path, struct span content, mode_t mo
                  struct error *error);
 /* Makes a new file with exactly `mode`, as a reflink of `source` or else a sparse copy. */
 int file_clone(int source, int directory, const char *path, mode_t mode, struct error *error);
+/* The same, from a path. */
+int file_copy(const char *source, const char *path, mode_t mode, struct error *error);
+/* Makes a new file with exactly `mode` that is one hole of `size` bytes. */
+int file_make_empty(const char *path, uint64_t size, mode_t mode, struct error *error);
+/* Gives the file another name. */
+int file_link(const char *source, const char *path, struct error *error);
+/* Flushes a file, or a directory's entries. */
+int file_sync(const char *path, struct error *error);
+/* What it takes on disk; 0 if it is missing. */
+uint64_t file_usage(const char *path);
 
 /* Makes the directory and any missing parents. */
 int directory_make(const char *path, mode_t mode, struct error *error);
 /* Removes a file or a whole tree, following no links. A missing one is no error. */
 int tree_remove(const char *path, struct error *error);
-/* Flushes the files directly in a directory, and the directory itself. */
+/* Removes all that matches the glob `pattern`, but what `keep` wants. Failures are logged. */
+void trees_remove_unless(const char *pattern, bool (*keep)(void *context, const char *path),
+                         void *context);
+/* Flushes the files directly in a directory, the directory, and its entry in its parent. */
 int directory_sync(const char *path, struct error *error);

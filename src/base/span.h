@@ -24,6 +24,7 @@ static inline struct span span_of_text(const char *text)
 }
 
 bool span_equal(struct span a, struct span b);
+bool span_is_zero(struct span bytes);
 /* Without white space at either end. */
 struct span span_trim(struct span text);
 

@@ -14,7 +14,7 @@
 static int check_quota(const char *what, uint64_t held, uint64_t wanted, uint64_t limit,
                        struct error *error)
 {
-    if (limit == 0 || held + wanted <= limit)
+    if (limit == 0 || wanted == 0 || held + wanted <= limit)
         return 0;
     error_set(error, ERROR_QUOTA,
               "the tenant's quota of %s is %" PRIu64 "; it holds %" PRIu64 " and asks for %" PRIu64
@@ -24,18 +24,53 @@ static int check_quota(const char *what, uint64_t held, uint64_t wanted, uint64_
     return -1;
 }
 
-int admission_check_tenant(struct core *core, const char *tenant, struct shape shape,
-                           struct error *error)
+struct quota quota_of_shape(struct shape shape, uint64_t count)
+{
+    return (struct quota){count, count * shape.vcpu, count * shape.memory_mib,
+                          count * shape.disk_mib};
+}
+
+int admission_check(struct core *core, const char *tenant, struct quota wanted, struct error *error)
 {
     struct quota held = tenant_usage(core, tenant);
     struct quota quota;
 
     if (tenant_quota(core, tenant, &quota, error) < 0 ||
-        check_quota("sandboxes", held.sandboxes, 1, quota.sandboxes, error) < 0 ||
-        check_quota("vcpu", held.vcpu, shape.vcpu, quota.vcpu, error) < 0 ||
-        check_quota("memory_mib", held.memory_mib, shape.memory_mib, quota.memory_mib, error) < 0)
+        check_quota("sandboxes", held.sandboxes, wanted.sandboxes, quota.sandboxes, error) < 0 ||
+        check_quota("vcpu", held.vcpu, wanted.vcpu, quota.vcpu, error) < 0 ||
+        check_quota("memory_mib", held.memory_mib, wanted.memory_mib, quota.memory_mib, error) <
+            0 ||
+        check_quota("disk_mib", held.disk_mib, wanted.disk_mib, quota.disk_mib, error) < 0)
         return -1;
-    return check_quota("disk_mib", held.disk_mib, shape.disk_mib, quota.disk_mib, error);
+    return admission_check_host(core, wanted, 0, error);
+}
+
+int admission_check_stored(struct core *core, const char *tenant, struct error *error)
+{
+    uint64_t held = tenant_usage(core, tenant).disk_mib;
+    struct quota quota;
+
+    if (tenant_quota(core, tenant, &quota, error) < 0)
+        return -1;
+    if (quota.disk_mib == 0 || held <= quota.disk_mib)
+        return 0;
+    error_set(error, ERROR_QUOTA,
+              "the tenant's quota of disk_mib is %" PRIu64
+              "; with its saved states it needs %" PRIu64,
+              quota.disk_mib, held);
+    error_add_detail(error, "quota", "disk_mib");
+    return -1;
+}
+
+int admission_check_save(struct error *error)
+{
+    struct statvfs filesystem;
+
+    if (statvfs(".", &filesystem) < 0)
+        return FAIL_ERRNO(error, "cannot measure the data directory");
+    if (filesystem.f_bavail * filesystem.f_frsize >= MIB(FREE_DISK_MIN_MIB))
+        return 0;
+    return FAIL(error, ERROR_DISK_FULL, "the host's disk is too full to save the sandbox");
 }
 
 struct resource {
@@ -69,7 +104,7 @@ static uint64_t meminfo_mib(const char *meminfo, const char *name)
     return line ? strtoull(line + strlen(name), NULL, 10) / 1024 : 0;
 }
 
-int admission_check_host(struct core *core, struct shape shape, uint64_t other_memory_mib,
+int admission_check_host(struct core *core, struct quota wanted, uint64_t other_memory_mib,
                          struct error *error)
 {
     AUTO_BUFFER struct buffer meminfo = {0};
@@ -97,7 +132,7 @@ int admission_check_host(struct core *core, struct shape shape, uint64_t other_m
         .free_min_mib = FREE_DISK_MIN_MIB,
         .overcommit = core->config.disk_overcommit,
     };
-    if (check_resource(&memory, held.memory_mib + other_memory_mib + shape.memory_mib, error) < 0)
+    if (check_resource(&memory, held.memory_mib + other_memory_mib + wanted.memory_mib, error) < 0)
         return -1;
-    return check_resource(&disk, held.disk_mib + shape.disk_mib, error);
+    return check_resource(&disk, held.disk_mib + wanted.disk_mib, error);
 }

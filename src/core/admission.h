@@ -3,9 +3,16 @@
 
 #include "core/core.h"
 
-/* Fails with ERROR_QUOTA. */
-int admission_check_tenant(struct core *core, const char *tenant, struct shape shape,
-                           struct error *error);
+/* What `count` new sandboxes ask for. */
+struct quota quota_of_shape(struct shape shape, uint64_t count);
+
+/* Fails with ERROR_QUOTA, or as admission_check_host does. */
+int admission_check(struct core *core, const char *tenant, struct quota wanted,
+                    struct error *error);
 /* Fails with ERROR_CAPACITY. `other_memory_mib` is promised to VMs that are not sandboxes. */
-int admission_check_host(struct core *core, struct shape shape, uint64_t other_memory_mib,
+int admission_check_host(struct core *core, struct quota wanted, uint64_t other_memory_mib,
                          struct error *error);
+/* Fails with ERROR_QUOTA if the tenant's saved states have taken it past its quota of disk. */
+int admission_check_stored(struct core *core, const char *tenant, struct error *error);
+/* Fails with ERROR_DISK_FULL rather than let a save take the room that running sandboxes need. */
+int admission_check_save(struct error *error);

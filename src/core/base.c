@@ -1,68 +1,26 @@
 #include "core/base.h"
 
-#include <glob.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/authority.h"
+#include "core/blueprint.h"
 #include "core/egress_parts.h"
 #include "core/manifest.h"
+#include "core/sandbox.h"
 #include "core/template.h"
-#include "proto/link.h"
 
-#define STAT_BLOCK_SIZE 512
-
-static json_t *describe(struct core *core, const struct template *template, struct shape shape)
-{
-    const struct platform *platform = &core->platform;
-    const struct rate_limits *rates = &core->config.rates;
-    char authority[SHA256_HEX_SIZE];
-
-    sha256_hex(authority, span_of_text(authority_root_pem(core)));
-    // clang-format off
-    return json_pack(
-        "{si si ss ss ss ss ss si ss ss ss s{si si si} s[iii] s[sss]}",
-        "format", BASE_FORMAT,
-        "machine", MACHINE_VERSION,
-        "runtime", core_runtime_name(core),
-        "runtime_version", platform->choice.installation.version,
-        "isolation", core_isolation_name(core),
-        "cpu", platform->cpu,
-        "kernel", platform->kernel_release,
-        "agent_protocol", GUEST_PROTOCOL_VERSION,
-        "authority", authority,
-        "template", template->name,
-        "template_digest", template->digest,
-        "shape", "vcpu", shape.vcpu, "memory_mib", shape.memory_mib, "disk_mib", shape.disk_mib,
-        "rate_limits", rates->disk_mib, rates->disk_operations, rates->network_mib,
-        "pinned", platform->vmm.directory, platform->boot.directory, template->files.directory);
-    // clang-format on
-}
-
-static void key_of(const json_t *manifest, char key[BASE_KEY_SIZE])
-{
-    AUTO_FREE char *text = json_dumps(manifest, JSON_COMPACT | JSON_SORT_KEYS);
-    char digest[SHA256_HEX_SIZE];
-
-    CHECK(text);
-    sha256_hex(digest, span_of_text(text));
-    text_copy(key, BASE_KEY_SIZE, digest);
-}
-
-static struct base *base_new(struct core *core, json_t *manifest, const struct template *template,
-                             struct shape shape)
+static struct base *base_new(struct core *core, const char *key, json_t *blueprint)
 {
     struct base *base = NEW(struct base);
 
     base->core = core;
-    base->manifest = json_incref(manifest);
-    key_of(manifest, base->key);
-    base->directory = xprintf(BASES_DIRECTORY "/%s", base->key);
-    base->template = template;
-    base->shape = shape;
+    base->blueprint = json_incref(blueprint);
+    text_copy(base->key, sizeof(base->key), key);
+    base->directory = xprintf(BASES_DIRECTORY "/%s", key);
+    base->shape = blueprint_read(blueprint).shape;
     list_init(&base->waiters);
     list_append(&core->bases, &base->node);
     return base;
@@ -71,17 +29,9 @@ static struct base *base_new(struct core *core, json_t *manifest, const struct t
 static void base_free(struct base *base)
 {
     list_remove(&base->node);
-    json_decref(base->manifest);
+    json_decref(base->blueprint);
     free(base->directory);
     free(base);
-}
-
-static void remove_or_log(const char *path)
-{
-    struct error error;
-
-    if (tree_remove(path, &error) < 0)
-        log_warning("%s", error.message);
 }
 
 /* Returns whether its files are all there. */
@@ -97,82 +47,60 @@ static bool measure(struct base *base)
 
         if (stat(path, &status) < 0 || (size_t)status.st_size < least[i])
             return false;
-        base->size += (uint64_t)status.st_blocks * STAT_BLOCK_SIZE;
+        base->size += file_usage(path);
     }
     return true;
 }
 
-/* The manifest is written last, so a build that was cut short has none. */
-static bool load(struct core *core, const char *directory)
+/*
+ * The manifest is written last, so a build that was cut short has none. Such a base, like any that
+ * today's host would not have made, is never chosen again and goes once nothing needs it.
+ */
+static bool load(void *core, const char *directory)
 {
     struct error error;
-    AUTO_JSON json_t *manifest = manifest_read(directory, BASE_FORMAT, &error);
-    struct shape shape;
-    const char *name;
+    AUTO_JSON json_t *blueprint = manifest_read(directory, BLUEPRINT_FORMAT, &error);
+    struct base *base = base_new(core, basename(directory), blueprint);
+    const struct template *template = template_find(core, blueprint_read(blueprint).template_name);
+    AUTO_JSON json_t *today =
+        template ? blueprint_new(core, template, base->shape, base->key) : NULL;
 
-    if (!manifest ||
-        json_unpack(manifest, "{s:s, s:{s:i, s:i, s:i}}", "template", &name, "shape", "vcpu",
-                    &shape.vcpu, "memory_mib", &shape.memory_mib, "disk_mib", &shape.disk_mib) < 0)
-        return false;
-
-    const struct template *template = template_find(core, name);
-    AUTO_JSON json_t *today = template ? describe(core, template, shape) : NULL;
-    struct base *base =
-        base_new(core, manifest, json_equal(manifest, today) ? template : NULL, shape);
     base->state = BASE_READY;
-    if (text_equal(base->directory, directory) && measure(base))
-        return true;
-    base_free(base);
-    return false;
-}
-
-static void remove_unless(struct core *core, const char *pattern,
-                          bool (*keep)(struct core *core, const char *path))
-{
-    glob_t found = {0};
-
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (!keep(core, found.gl_pathv[i]))
-            remove_or_log(found.gl_pathv[i]);
-    }
-    globfree(&found);
+    if (measure(base) && json_equal(blueprint, today))
+        base->template = template;
+    return true;
 }
 
 int bases_load(struct core *core, struct error *error)
 {
     if (directory_make(BASES_DIRECTORY, 0700, error) < 0)
         return -1;
-    remove_unless(core, BASES_DIRECTORY "/*", load);
+    trees_remove_unless(BASES_DIRECTORY "/*", load, core);
     return 0;
 }
 
-/* A gateway from before an upgrade still reads its roots from its own tools. */
-static bool is_used_by_gateway(struct core *core, const char *path)
+static bool is_pinned_for_use(void *context, const char *path)
 {
-    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        if (egress_part_uses(sandbox, path))
-            return true;
-    }
-    return false;
-}
-
-static bool is_pinned_for_use(struct core *core, const char *path)
-{
-    size_t index;
-    json_t *pinned;
+    struct core *core = context;
 
     LIST_EACH (base, &core->bases, struct base, node) {
-        json_array_foreach (json_object_get(base->manifest, "pinned"), index, pinned) {
-            if (json_is_string(pinned) && text_equal(json_string_value(pinned), path))
-                return true;
-        }
+        if (blueprint_pins(base->blueprint, path))
+            return true;
+    }
+    LIST_EACH (saved, &core->states, struct saved, node) {
+        if (blueprint_pins(saved->blueprint, path))
+            return true;
+    }
+    /* A gateway from before an upgrade still reads its roots from its own tools. */
+    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+        if (blueprint_pins(sandbox->record.blueprint, path) || egress_part_uses(sandbox, path))
+            return true;
     }
     LIST_EACH (template, &core->templates, struct template, node) {
         if (text_equal(template->files.directory, path))
             return true;
     }
-    return platform_uses(&core->platform, path) || is_used_by_gateway(core, path);
+    return platform_uses(&core->platform, path);
 }
 
 static bool is_cached(const struct base *base)
@@ -182,6 +110,7 @@ static bool is_cached(const struct base *base)
 
 static void evict(struct core *core)
 {
+    struct error error;
     size_t cached = 0;
 
     LIST_EACH (base, &core->bases, struct base, node)
@@ -189,7 +118,8 @@ static void evict(struct core *core)
     LIST_EACH (base, &core->bases, struct base, node) {
         if (base->users > 0 || (is_cached(base) && cached-- <= UNUSED_BASES_MAX))
             continue;
-        remove_or_log(base->directory);
+        if (tree_remove(base->directory, &error) < 0)
+            log_warning("%s", error.message);
         base_free(base);
     }
 }
@@ -197,12 +127,13 @@ static void evict(struct core *core)
 void bases_collect(struct core *core)
 {
     evict(core);
-    remove_unless(core, PINNED_DIRECTORY "/*", is_pinned_for_use);
+    trees_remove_unless(PINNED_DIRECTORY "/*", is_pinned_for_use, core);
 }
 
 struct base *base_hold(struct base *base)
 {
-    base->users++;
+    if (base)
+        base->users++;
     return base;
 }
 
@@ -232,8 +163,15 @@ struct base *base_get(struct core *core, const struct template *template, struct
             return base_hold(base);
     }
 
-    AUTO_JSON json_t *manifest = describe(core, template, shape);
-    return base_hold(base_new(core, manifest, template, shape));
+    uint8_t random[BASE_KEY_SIZE / 2];
+    char key[BASE_KEY_SIZE];
+    random_fill(random, sizeof(random));
+    text_hex(key, span_of(random, sizeof(random)));
+
+    AUTO_JSON json_t *blueprint = blueprint_new(core, template, shape, key);
+    struct base *base = base_new(core, key, blueprint);
+    base->template = template;
+    return base_hold(base);
 }
 
 static void start_next_build(struct core *core)

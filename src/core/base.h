@@ -1,6 +1,7 @@
 /*
  * Base snapshots. A template is booted once for each shape and saved under bases/; every VM of that
- * template and shape is a restore of it. Those that nothing uses are a cache of bounded size.
+ * template and shape is a restore of it. Saved states hold only what differs from their base, so
+ * one stays for as long as any needs it. Those that nothing uses are a cache of bounded size.
  */
 #pragma once
 
@@ -8,7 +9,6 @@
 #include "core/core.h"
 
 #define BASES_DIRECTORY "bases"
-#define BASE_FORMAT 1
 #define BASE_MEMORY "memory"
 #define BASE_STATE "state"
 #define BASE_DISK "disk"
@@ -25,8 +25,8 @@ enum base_state {
 struct base {
     struct list node; /* in core->bases, least recently used first */
     struct core *core;
-    /* All that the snapshot depends on. The key is its hash. */
-    json_t *manifest;
+    json_t *blueprint; /* which is its manifest; NULL if that cannot be read */
+    /* Random, since no two boots leave the same memory. */
     char key[BASE_KEY_SIZE];
     char *directory;
     /* NULL if the host has changed since; such a base only stays for the sandboxes made from it. */
@@ -54,7 +54,8 @@ void bases_collect(struct core *core);
 void bases_stop(struct core *core);
 void bases_release(struct core *core);
 
-/* These three add a reference. The first never fails, but what it returns may be missing. */
+/* These three add a reference. The first never fails, but what it returns may be missing; the
+ * others may return NULL. */
 struct base *base_get(struct core *core, const struct template *template, struct shape shape);
 struct base *base_find(struct core *core, const char *key);
 struct base *base_hold(struct base *base);

@@ -1,6 +1,5 @@
 /* Builds a base: make its files, boot, add our root, warm the caches, save, stop the VM, seal. */
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -29,11 +28,8 @@ struct base_build {
 static int make_file(const struct base *base, const char *name, size_t size, struct error *error)
 {
     AUTO_FREE char *path = xprintf("%s/%s", base->directory, name);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
-    if (fd < 0 || fchmod(fd, JAIL_WRITABLE_MODE) < 0 || ftruncate(fd, (off_t)size) < 0)
-        return FAIL_ERRNO(error, "cannot create %s", path);
-    return 0;
+    return file_make_empty(path, size, JAIL_WRITABLE_MODE, error);
 }
 
 /* Every clone copies what is written here, so it is kept small and in one place. */
@@ -73,7 +69,7 @@ static int seal(const struct base *base, struct error *error)
     }
     if (directory_sync(base->directory, error) < 0)
         return -1;
-    return manifest_write(base->directory, base->manifest, error);
+    return manifest_write(base->directory, base->blueprint, error);
 }
 
 static void seal_or_remove(uv_work_t *work)
@@ -156,6 +152,7 @@ static void note_abandonment(struct base_build *build)
 static void on_files_made(uv_work_t *work, UNUSED int status)
 {
     struct base_build *build = work->data;
+    struct base *base = build->base;
     char id[ID_SIZE];
 
     if (build->is_abandoned)
@@ -165,7 +162,8 @@ static void on_files_made(uv_work_t *work, UNUSED int status)
         return;
     }
     id_generate(id, VM_ID_PREFIX);
-    build->vm = vm_start(build->base, id, VM_BOOT, build, on_failure, write_next_file);
+    build->vm = vm_start(base->core, id, &(struct vm_source){VM_BUILD, base->blueprint, base},
+                         build, on_failure, write_next_file);
 }
 
 struct base_build *base_build_start(struct base *base)

@@ -111,7 +111,7 @@ static int copy_files(const struct bundle *bundle, struct error *error)
         return -1;
     if (chmod(staging, 0755) < 0 || rename(staging, bundle->directory) < 0)
         return FAIL_ERRNO(error, "cannot make %s", bundle->directory);
-    return 0;
+    return file_sync(PINNED_DIRECTORY, error);
 }
 
 static void close_sources(struct bundle *bundle)

@@ -9,10 +9,14 @@
 #include "base/memory.h"
 #include "core/audit.h"
 #include "core/authority.h"
+#include "core/delta_file.h"
+#include "core/job.h"
 #include "core/lifecycle.h"
+#include "core/merged.h"
 #include "core/pool.h"
 #include "core/secret.h"
 #include "core/session.h"
+#include "core/snapshot.h"
 #include "core/template.h"
 #include "core/tenant.h"
 #include "core/terms.h"
@@ -55,7 +59,12 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->vms);
     list_init(&core->sandboxes);
     list_init(&core->usages);
+    list_init(&core->states);
+    list_init(&core->snapshots);
+    list_init(&core->savers);
+    list_init(&core->unrecorded);
     sessions_init(core);
+    jobs_init();
 }
 
 int core_gather(struct core *core, const char *cache, struct error *error)
@@ -86,21 +95,9 @@ static void load_sandbox(void *context, struct sandbox_record *record)
     sandbox_add(core, record);
 }
 
-/* If its sandbox is gone, it is a delete that was queued behind the one that succeeded. */
-static void load_operation(void *context, const struct operation_record *record)
+static void load_operation(void *core, const struct operation_record *record)
 {
-    struct core *core = context;
-    struct sandbox *sandbox = sandbox_lookup(core, record->sandbox_id);
-    struct operation_record finished = *record;
-    struct error error;
-
-    if (sandbox) {
-        operation_enqueue(sandbox, record);
-        return;
-    }
-    operation_record_complete(&finished, SANDBOX_DELETED, NULL);
-    if (store_put_operation(core->store, &finished, &error) < 0)
-        log_error("%s", error.message);
+    operation_inherit(core, record);
 }
 
 /* Pooled VMs and unfinished builds of an earlier server belong to no sandbox. */
@@ -124,20 +121,24 @@ static void delete_all_sandboxes(struct core *core)
     struct error error;
 
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        if (sandbox_delete(sandbox, NULL, &operation, &error) < 0)
+        if (sandbox_act(sandbox, OPERATION_DELETE, NULL, NULL, &operation, &error) < 0)
             log_error("cannot delete %s: %s", sandbox->record.id, error.message);
     }
 }
 
 static int recover(struct core *core, struct error *error)
 {
-    if (directory_make(VMS_DIRECTORY, 0700, error) < 0 || bases_load(core, error) < 0 ||
+    if (directory_make(VMS_DIRECTORY, 0700, error) < 0 || delta_file_check_holes(error) < 0 ||
+        bases_load(core, error) < 0 || snapshots_load(core, error) < 0 ||
         store_load_sandboxes(core->store, load_sandbox, core, error) < 0 ||
+        states_collect(core, error) < 0 ||
         store_load_unfinished_operations(core->store, load_operation, core, error) < 0)
         return -1;
     stop_strays(core);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node)
         lifecycle_recover(sandbox);
+    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node)
+        lifecycle_advance(sandbox);
     if (core->config.ephemeral)
         delete_all_sandboxes(core);
     return 0;
@@ -155,6 +156,8 @@ static void expire(uv_timer_t *timer)
         log_error("cannot expire records: %s", error.message);
     sessions_expire(core);
     audit_expire(core);
+    operations_record_late(core);
+    merged_trim(core);
 }
 
 static void announce(struct core *core, const struct error *error)
@@ -211,14 +214,14 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
 
 static bool is_settled(struct core *core)
 {
-    if (!launcher_is_idle(core->launcher))
+    if (!launcher_is_idle(core->launcher) || core->jobs > 0)
         return false;
     LIST_EACH (vm, &core->vms, struct vm, node) {
         if (vm->is_stopping)
             return false;
     }
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        if (sandbox->is_busy)
+        if (sandbox->run)
             return false;
     }
     return true;
@@ -230,6 +233,7 @@ static void close_once_settled(uv_prepare_t *check)
 
     if (!is_settled(core))
         return;
+    core->closed = true;
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         egress_close(sandbox);
         if (sandbox->vm)
@@ -262,8 +266,12 @@ void core_stop(struct core *core)
 void core_release(struct core *core)
 {
     core->stopping = true;
+    core->closed = true;
+    operations_release(core);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node)
         sandbox_free(sandbox);
+    LIST_EACH (snapshot, &core->snapshots, struct snapshot, node)
+        snapshot_free(snapshot);
     bases_release(core);
     templates_release(core);
     secrets_release(core);

@@ -62,7 +62,13 @@ struct core {
     struct list vms;
     struct list sandboxes;
     void *sandboxes_by_id;
+    struct list states;
+    struct list snapshots;
     int64_t last_ordinal;
+
+    struct list savers;     /* runs that have a turn to save, or wait for one */
+    struct list unrecorded; /* operations whose end the store has not taken yet */
+    size_t jobs;
 
     struct list attachments;
     struct list file_changes;
@@ -76,6 +82,7 @@ struct core {
     uv_prepare_t stop_check;
     bool ready;
     bool stopping;
+    bool closed; /* the loop takes no more work */
 };
 
 void core_init(struct core *core, const struct core_config *config);

@@ -39,6 +39,7 @@ struct egress {
     uint32_t serial; /* of the last configuration sent */
     uint32_t confirmed[PART_COUNT];
     bool is_stale; /* something has changed since */
+    bool is_ending;
     struct list waiters;
     struct egress_message counters;
 
@@ -254,7 +255,7 @@ static void advance(struct egress *egress)
     struct error error;
 
     egress->is_stale = false;
-    if (!record->network_policy || record->state == SANDBOX_DELETING)
+    if (!record->network_policy || egress->is_ending)
         finish(egress);
     else if ((egress->state == EGRESS_OFF && launch(egress, &error) < 0) ||
              configure(egress, &error) < 0)
@@ -298,6 +299,12 @@ void egress_update(struct sandbox *sandbox, struct egress_waiter *waiter)
         advance(egress);
     else
         egress->is_stale = true;
+}
+
+void egress_finish(struct sandbox *sandbox, struct egress_waiter *waiter)
+{
+    sandbox->egress->is_ending = true;
+    egress_update(sandbox, waiter);
 }
 
 void egress_adopt(struct sandbox *sandbox)

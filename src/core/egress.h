@@ -18,9 +18,11 @@ struct egress_waiter {
     void (*on_done)(struct egress_waiter *waiter, const struct error *error);
 };
 
-/* Brings the network of a sandbox whose VM runs into line with its record and its state. */
+/* Brings the network of a sandbox whose VM runs into line with its record. */
 void egress_update(struct sandbox *sandbox, struct egress_waiter *waiter);
-/* The same for one that an earlier server left. */
+/* Ends it for good, once the gateway has sent its last events. egress_close follows. */
+void egress_finish(struct sandbox *sandbox, struct egress_waiter *waiter);
+/* As egress_update, for one that an earlier server left. */
 void egress_adopt(struct sandbox *sandbox);
 /* Lets go of the two, and leaves them running. Harmless if there are none. */
 void egress_close(struct sandbox *sandbox);

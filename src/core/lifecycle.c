@@ -1,266 +1,150 @@
-/*
- * The sandbox state machine. A sandbox's operations run in order, and one table says what the first
- * of them does in each state. A step either changes the state, completes the operation, or makes
- * the sandbox busy until its base, its VM or its gateway calls back.
- */
+/* A sandbox's operations run one at a time, in order, each by the plan for the state it meets. */
 #include "core/lifecycle.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "core/pool.h"
+#include "core/plans.h"
 #include "core/session.h"
+#include "core/vm.h"
 
-static struct operation *current_operation(struct sandbox *sandbox)
+/* Whoever asked for an operation that long ago no longer expects it. */
+#define QUEUED_MS_MAX ((int64_t)30 * 60 * 1000)
+
+enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 {
-    return LIST_FIRST(&sandbox->operations, struct operation, node);
+    const struct run *run = sandbox->run;
+
+    return run && run->shown != STATE_UNCHANGED ? run->shown : sandbox->record.state;
 }
 
-/* A store that fails stops nothing: the next server reconciles its records with reality. */
-static void persist(struct sandbox *sandbox)
+static enum sandbox_state state_after(const struct plan *plan, enum sandbox_state state)
 {
-    struct store *store = sandbox->core->store;
-    struct operation *operation = current_operation(sandbox);
-    struct error error;
-
-    int result = store_begin(store, SURVIVES_CRASH, &error);
-    if (result == 0) {
-        result = sandbox->record.state == SANDBOX_DELETED
-                     ? store_delete_sandbox(store, sandbox->record.id, &error)
-                     : store_update_sandbox(store, &sandbox->record, &error);
-        if (result >= 0 && operation)
-            result = store_put_operation(store, &operation->record, &error);
-        result = store_end(store, result, &error);
+    for (; plan; plan = plan->then) {
+        if (plan->outcome != STATE_UNCHANGED)
+            state = plan->outcome;
     }
-    if (result < 0)
-        log_error("cannot record the state of %s: %s", sandbox->record.id, error.message);
+    return state;
 }
 
-static void set_state(struct sandbox *sandbox, enum sandbox_state state)
+enum sandbox_state sandbox_destination(const struct sandbox *sandbox)
 {
-    struct error unusable;
+    const struct run *run = sandbox->run;
+    enum sandbox_state state = sandbox->record.state;
 
-    sandbox->record.state = state;
-    sandbox->record.updated_ms = clock_wall_ms();
-    if (state == SANDBOX_RUNNING)
-        guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path);
-    else if (sandbox_check_usable(sandbox, &unusable) < 0)
-        guest_streams_fail(&sandbox->streams, &unusable);
-}
-
-static void complete(struct sandbox *sandbox, const struct error *failure)
-{
-    struct operation *operation = current_operation(sandbox);
-
-    operation_record_complete(&operation->record, sandbox->record.state, failure);
-    persist(sandbox);
-    operation_retire(operation);
-}
-
-static void go_on(struct sandbox *sandbox)
-{
-    sandbox->is_busy = false;
-    lifecycle_advance(sandbox);
-}
-
-static void on_vm_gone(struct vm *vm)
-{
-    struct sandbox *sandbox = vm->owner;
-
-    sandbox->vm = NULL;
-    base_release(TAKE(sandbox->base));
-    if (sandbox->record.state == SANDBOX_DELETING)
-        set_state(sandbox, SANDBOX_DELETED);
-    go_on(sandbox);
-}
-
-/* Even without a VM: an earlier server may have left part of one. */
-static void remove_vm(struct sandbox *sandbox)
-{
-    if (!sandbox->vm)
-        sandbox->vm = vm_adopt(sandbox->core, sandbox->record.id, sandbox, NULL);
-    sandbox->is_busy = true;
-    list_remove(&sandbox->egress_waiter.node);
-    egress_close(sandbox);
-    persist(sandbox);
-    vm_stop(sandbox->vm, on_vm_gone);
-}
-
-static void fail(struct sandbox *sandbox, const char *cause)
-{
-    log_warning("%s failed: %s", sandbox->record.id, cause);
-    sandbox->record.failure = xstrdup(cause);
-    set_state(sandbox, SANDBOX_FAILED);
-    remove_vm(sandbox);
-}
-
-static void on_vm_failure(struct vm *vm, const struct error *error)
-{
-    fail(vm->owner, error->message);
-}
-
-void lifecycle_apply_cpu_quota(struct sandbox *sandbox)
-{
-    const struct sandbox_record *record = &sandbox->record;
-
-    if (record->state == SANDBOX_RUNNING && record->requested.vcpu != 0)
-        vm_set_cpu_quota(sandbox->vm, LESSER(record->requested.vcpu, record->shape.vcpu));
-}
-
-static void await_network(struct sandbox *sandbox,
-                          void (*on_done)(struct egress_waiter *waiter, const struct error *error))
-{
-    sandbox->is_busy = true;
-    sandbox->egress_waiter.on_done = on_done;
-    egress_update(sandbox, &sandbox->egress_waiter);
-}
-
-static void on_networked(struct egress_waiter *waiter, const struct error *error)
-{
-    struct sandbox *sandbox = CONTAINER_OF(waiter, struct sandbox, egress_waiter);
-
-    if (error) {
-        fail(sandbox, error->message);
-        return;
+    if (run)
+        state = state_after(run->plan, state);
+    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
+        if (!run || operation != run->operation)
+            state = state_after(plan_for(sandbox, operation, state), state);
     }
-    set_state(sandbox, SANDBOX_RUNNING);
-    if (sandbox->record.requested.vcpu < sandbox->record.shape.vcpu)
-        lifecycle_apply_cpu_quota(sandbox);
-    go_on(sandbox);
+    return state;
 }
 
-static void on_agent_ready(struct vm *vm)
+bool sandbox_is_reachable(const struct sandbox *sandbox)
 {
-    struct sandbox *sandbox = vm->owner;
+    const struct run *run = sandbox->run;
 
-    if (sandbox->record.network_policy)
-        await_network(sandbox, on_networked);
-    else
-        on_networked(&sandbox->egress_waiter, NULL);
+    return sandbox->record.state == SANDBOX_RUNNING && sandbox->vm && !sandbox->vm->failure.code &&
+           (!run || run->plan->admits_streams);
 }
 
-static void on_restored(struct vm *vm)
+static void end_early(struct sandbox *sandbox, struct operation *operation,
+                      enum operation_state state, const struct error *error)
 {
-    vm_identify(vm, on_agent_ready);
+    operation_record_complete(&operation->record, sandbox->record.state, error);
+    operation->record.state = state;
+    operation_retire(sandbox->core, operation);
 }
 
-static void on_resumed(struct vm *vm)
-{
-    vm_set_clock(vm, on_agent_ready);
-}
-
-void lifecycle_claim(struct sandbox *sandbox, struct vm *pooled)
-{
-    pool_claim(pooled, sandbox, on_vm_failure);
-    sandbox->vm = pooled;
-}
-
-static void start_vm(struct sandbox *sandbox)
-{
-    sandbox->is_busy = true;
-    if (sandbox->vm)
-        vm_request(sandbox->vm, &(struct message){MESSAGE_RESUME}, on_resumed);
-    else
-        sandbox->vm = vm_start(sandbox->base, sandbox->record.id, VM_RESTORE, sandbox,
-                               on_vm_failure, on_restored);
-}
-
-static void on_base_done(struct base_waiter *waiter, const struct error *error)
-{
-    struct sandbox *sandbox = CONTAINER_OF(waiter, struct sandbox, base_waiter);
-
-    if (error) {
-        fail(sandbox, error->message);
-        return;
-    }
-    set_state(sandbox, SANDBOX_STARTING);
-    persist(sandbox);
-    go_on(sandbox);
-}
-
-static void await_base(struct sandbox *sandbox)
-{
-    sandbox->is_busy = true;
-    sandbox->base_waiter.on_done = on_base_done;
-    base_wait(sandbox->base, &sandbox->base_waiter);
-}
-
-static void succeed(struct sandbox *sandbox)
-{
-    complete(sandbox, NULL);
-}
-
-static void report_failure(struct sandbox *sandbox)
+static void refuse(struct sandbox *sandbox, struct operation *operation)
 {
     struct error error;
 
-    error_set(&error, ERROR_UNAVAILABLE, "%s", sandbox->record.failure);
-    complete(sandbox, &error);
-}
-
-static void on_policy_applied(struct egress_waiter *waiter, const struct error *error)
-{
-    struct sandbox *sandbox = CONTAINER_OF(waiter, struct sandbox, egress_waiter);
-
-    complete(sandbox, error);
-    go_on(sandbox);
-}
-
-static void apply_policy(struct sandbox *sandbox)
-{
-    await_network(sandbox, on_policy_applied);
-}
-
-static void on_network_gone(struct egress_waiter *waiter, UNUSED const struct error *error)
-{
-    remove_vm(CONTAINER_OF(waiter, struct sandbox, egress_waiter));
-}
-
-static void begin_delete(struct sandbox *sandbox)
-{
-    set_state(sandbox, SANDBOX_DELETING);
-    if (sandbox->egress)
-        await_network(sandbox, on_network_gone);
-    else
-        remove_vm(sandbox);
-}
-
-/* An update is stored when it is accepted, and queued only to put a policy in force. */
-static void (*const steps[OPERATION_KIND_COUNT][SANDBOX_STATE_COUNT])(struct sandbox *sandbox) = {
-    [OPERATION_CREATE][SANDBOX_CREATING] = await_base,
-    [OPERATION_CREATE][SANDBOX_STARTING] = start_vm,
-    [OPERATION_CREATE][SANDBOX_RUNNING] = succeed,
-    [OPERATION_CREATE][SANDBOX_FAILED] = report_failure,
-
-    [OPERATION_UPDATE][SANDBOX_RUNNING] = apply_policy,
-
-    [OPERATION_DELETE][SANDBOX_CREATING] = begin_delete,
-    [OPERATION_DELETE][SANDBOX_RUNNING] = begin_delete,
-    [OPERATION_DELETE][SANDBOX_FAILED] = begin_delete,
-    [OPERATION_DELETE][SANDBOX_DELETED] = succeed,
-};
-
-static void refuse(struct sandbox *sandbox)
-{
-    struct error error;
-
-    error_set(&error, ERROR_CONFLICT, "the sandbox is %s",
+    error_set(&error, ERROR_CONFLICT, "cannot %s a sandbox that is %s",
+              operation_kind_name(operation->record.kind),
               sandbox_state_name(sandbox->record.state));
-    complete(sandbox, &error);
+    error_add_detail(&error, "reason", "sandbox_not_running");
+    end_early(sandbox, operation, OPERATION_FAILED, &error);
+}
+
+/* A delete is always wanted, and an update is in the record already. */
+static bool has_expired(const struct operation *operation)
+{
+    const struct operation_record *record = &operation->record;
+
+    return record->kind != OPERATION_DELETE && record->kind != OPERATION_UPDATE &&
+           !operation->is_inherited && clock_wall_ms() - record->created_ms > QUEUED_MS_MAX;
+}
+
+static void begin_operation(struct sandbox *sandbox, struct operation *operation)
+{
+    const struct plan *plan = plan_for(sandbox, operation, sandbox->record.state);
+    struct error error;
+
+    if (has_expired(operation)) {
+        error_set(&error, ERROR_UNAVAILABLE, "the operation waited too long for those before it");
+        error_add_detail(&error, "reason", "operation_deadline_exceeded");
+        end_early(sandbox, operation, OPERATION_EXPIRED, &error);
+    } else if (!plan) {
+        refuse(sandbox, operation);
+    } else {
+        operation->record.state = OPERATION_RUNNING;
+        operation->record.started_ms = clock_wall_ms();
+        run_begin(sandbox, operation, plan);
+    }
+}
+
+static void end_run(struct sandbox *sandbox)
+{
+    struct run *run = TAKE(sandbox->run);
+    struct operation *operation = run->operation;
+    const struct error *failure = run->failure.code ? &run->failure : NULL;
+
+    if (failure)
+        log_warning("%s: cannot %s: %s", sandbox->record.id,
+                    operation ? operation_kind_name(operation->record.kind) : "take over",
+                    failure->message);
+    if (operation) {
+        operation_record_complete(&operation->record, sandbox->record.state, failure);
+        operation->record.was_needless = run->plan->is_needless;
+    }
+    saved_release(TAKE(sandbox->origin));
+    run_free(run);
+    if (operation)
+        operation_retire(sandbox->core, operation);
+}
+
+/* Returns false if there is nothing to do for now. */
+static bool take_one_stride(struct sandbox *sandbox)
+{
+    struct operation *operation = LIST_FIRST(&sandbox->operations, struct operation, node);
+
+    if (sandbox->run) {
+        if (!run_advance(sandbox->run))
+            return false;
+        end_run(sandbox);
+    } else if (sandbox->vm && sandbox->vm->failure.code) {
+        run_begin(sandbox, NULL, plan_to_bury());
+    } else if (operation) {
+        begin_operation(sandbox, operation);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 void lifecycle_advance(struct sandbox *sandbox)
 {
-    for (struct operation *operation;
-         !sandbox->is_busy && (operation = current_operation(sandbox));) {
-        void (*step)(struct sandbox *) = steps[operation->record.kind][sandbox->record.state];
+    /* Whoever is told that an operation has ended may ask for another. */
+    if (sandbox->is_advancing)
+        return;
+    sandbox->is_advancing = true;
+    while (take_one_stride(sandbox))
+        sandbox_settle_streams(sandbox);
+    sandbox_settle_streams(sandbox);
+    sandbox->is_advancing = false;
 
-        if (operation->record.state == OPERATION_QUEUED) {
-            operation->record.state = OPERATION_RUNNING;
-            operation->record.started_ms = clock_wall_ms();
-        }
-        (step ? step : refuse)(sandbox);
-    }
     if (sandbox->record.state == SANDBOX_DELETED) {
         sessions_forget_sandbox(sandbox->core, sandbox->record.id);
         sandbox_free(sandbox);
@@ -269,34 +153,23 @@ void lifecycle_advance(struct sandbox *sandbox)
 
 void lifecycle_cancel_create(struct sandbox *sandbox)
 {
-    struct operation *create = current_operation(sandbox);
+    struct run *run = sandbox->run;
     struct error error;
 
-    if (list_is_empty(&sandbox->base_waiter.node))
+    if (!run || list_is_empty(&run->base_waiter.node))
         return;
-    list_remove(&sandbox->base_waiter.node);
-    sandbox->is_busy = false;
 
+    struct operation *create = run->operation;
+    list_remove(&run->base_waiter.node);
+    run_free(TAKE(sandbox->run));
     error_set(&error, ERROR_CONFLICT, "the sandbox was deleted before it started");
-    operation_record_complete(&create->record, sandbox->record.state, &error);
-    create->record.state = OPERATION_CANCELED;
-    persist(sandbox);
-    operation_retire(create);
+    end_early(sandbox, create, OPERATION_CANCELED, &error);
 }
 
 void lifecycle_recover(struct sandbox *sandbox)
 {
-    switch (sandbox->record.state) {
-    case SANDBOX_RUNNING:
-        sandbox->vm = vm_adopt(sandbox->core, sandbox->record.id, sandbox, on_vm_failure);
-        egress_adopt(sandbox);
-        lifecycle_advance(sandbox);
-        break;
-    case SANDBOX_CREATING:
-    case SANDBOX_STARTING:
-        fail(sandbox, "the server ended while the sandbox was starting");
-        break;
-    default:
-        remove_vm(sandbox);
-    }
+    const struct plan *plan = plan_to_recover(sandbox->record.state);
+
+    if (plan)
+        run_begin(sandbox, NULL, plan);
 }

@@ -4,11 +4,12 @@
 #include "core/operation.h"
 #include "core/sandbox.h"
 
-/* One that has not completed. */
+/* One that has not completed, or whose end is not recorded yet. */
 struct operation {
     struct list node;
     struct operation_record record;
     struct list waiters;
+    bool is_inherited; /* from an earlier server, which may have done part of it */
 };
 
 /* sandbox.c */
@@ -16,8 +17,10 @@ struct operation {
 /* Takes over the record's content. */
 struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record);
 struct sandbox *sandbox_lookup(struct core *core, const char *id);
-/* Forgets it, and leaves its record and its VM as they are. */
+/* Forgets it, and leaves its record and its files as they are. */
 void sandbox_free(struct sandbox *sandbox);
+/* Connects the streams that wait if it can be reached, and fails them if it is not going to run. */
+void sandbox_settle_streams(struct sandbox *sandbox);
 
 /* operation.c */
 
@@ -26,18 +29,26 @@ struct operation_record operation_record_new(enum operation_kind kind, const cha
 /* `failure` is NULL for a success. */
 void operation_record_complete(struct operation_record *record, enum sandbox_state state,
                                const struct error *failure);
-void operation_enqueue(struct sandbox *sandbox, const struct operation_record *record);
-/* Tells those who wait, and frees it. */
-void operation_retire(struct operation *operation);
+struct operation *operation_enqueue(struct sandbox *sandbox, const struct operation_record *record);
+/* For one that an earlier server left unfinished. */
+void operation_inherit(struct core *core, const struct operation_record *record);
+/* For one that has completed: records it, tells those who wait, and frees it. */
+void operation_retire(struct core *core, struct operation *operation);
+/* Tries again to record those that the store could not take. */
+void operations_record_late(struct core *core);
+void operations_release(struct core *core);
 
 /* lifecycle.c */
 
 /* Works on its operations until they have to wait for something. */
 void lifecycle_advance(struct sandbox *sandbox);
-/* Gives a new sandbox the paused VM that has its id. */
-void lifecycle_claim(struct sandbox *sandbox, struct vm *pooled);
 /* Ends a create that still waits for its base, since a delete would only wait too. */
 void lifecycle_cancel_create(struct sandbox *sandbox);
-void lifecycle_apply_cpu_quota(struct sandbox *sandbox);
-/* Brings a sandbox from the store into line with what is really there. */
+/* Has the next lifecycle_advance bring a sandbox from the store into line with what is there. */
 void lifecycle_recover(struct sandbox *sandbox);
+
+/* steps_vm.c */
+
+/* Gives a new sandbox the paused VM that has its id. */
+void sandbox_claim_vm(struct sandbox *sandbox, struct vm *pooled);
+void sandbox_apply_cpu_quota(struct sandbox *sandbox);

@@ -1,7 +1,11 @@
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/lifecycle.h"
+#include "core/snapshot.h"
+
+#define UUID_LAST_DIGITS 12
 
 struct operation_record operation_record_new(enum operation_kind kind, const char *tenant,
                                              const char *sandbox_id)
@@ -36,18 +40,84 @@ void operation_record_complete(struct operation_record *record, enum sandbox_sta
         text_copy(record->error_reason, sizeof(record->error_reason), failure->details[0].value);
 }
 
-void operation_enqueue(struct sandbox *sandbox, const struct operation_record *record)
+void operation_child_id(const struct operation_record *fork, uint32_t index, char id[ID_SIZE])
+{
+    AUTO_FREE char *seed = xprintf("%s/%u", fork->id, index);
+    char digest[SHA256_HEX_SIZE];
+
+    sha256_hex(digest, span_of_text(seed));
+    text_format(id, ID_SIZE, SANDBOX_ID_PREFIX "%s", fork->id + strlen(OPERATION_ID_PREFIX));
+    memcpy(id + strlen(id) - UUID_LAST_DIGITS, digest, UUID_LAST_DIGITS);
+}
+
+void operation_snapshot_id(const struct operation_record *checkpoint, char id[ID_SIZE])
+{
+    text_format(id, ID_SIZE, SNAPSHOT_ID_PREFIX "%s", checkpoint->id + strlen(OPERATION_ID_PREFIX));
+}
+
+static struct operation *operation_new(const struct operation_record *record)
 {
     struct operation *operation = NEW(struct operation);
 
     operation->record = *record;
+    list_init(&operation->node);
     list_init(&operation->waiters);
-    list_append(&sandbox->operations, &operation->node);
+    return operation;
 }
 
-void operation_retire(struct operation *operation)
+struct operation *operation_enqueue(struct sandbox *sandbox, const struct operation_record *record)
+{
+    struct operation *operation = operation_new(record);
+
+    list_append(&sandbox->operations, &operation->node);
+    return operation;
+}
+
+/* It is recorded later, since the store is being read. */
+void operation_inherit(struct core *core, const struct operation_record *record)
+{
+    struct sandbox *sandbox = sandbox_lookup(core, record->sandbox_id);
+    struct error gone;
+
+    if (sandbox) {
+        operation_enqueue(sandbox, record)->is_inherited = true;
+        return;
+    }
+
+    struct operation *orphan = operation_new(record);
+    error_set(&gone, ERROR_CONFLICT, "the sandbox was deleted");
+    operation_record_complete(&orphan->record, SANDBOX_DELETED,
+                              record->kind == OPERATION_DELETE ? NULL : &gone);
+    list_append(&core->unrecorded, &orphan->node);
+}
+
+/* In order, so that the next server runs none again that a later one has overtaken. */
+void operations_record_late(struct core *core)
+{
+    struct error error;
+
+    LIST_EACH (operation, &core->unrecorded, struct operation, node) {
+        if (store_put_operation(core->store, &operation->record, &error) < 0) {
+            log_error("cannot record the end of %s: %s", operation->record.id, error.message);
+            return;
+        }
+        list_remove(&operation->node);
+        free(operation);
+    }
+}
+
+void operations_release(struct core *core)
+{
+    LIST_EACH (operation, &core->unrecorded, struct operation, node)
+        free(operation);
+    list_init(&core->unrecorded);
+}
+
+void operation_retire(struct core *core, struct operation *operation)
 {
     list_remove(&operation->node);
+    list_append(&core->unrecorded, &operation_new(&operation->record)->node);
+    operations_record_late(core);
     for (struct operation_waiter *waiter;
          (waiter = LIST_FIRST(&operation->waiters, struct operation_waiter, node));) {
         list_remove(&waiter->node);
@@ -56,31 +126,46 @@ void operation_retire(struct operation *operation)
     free(operation);
 }
 
+static struct operation *find_in(struct list *operations, const char *id)
+{
+    LIST_EACH (operation, operations, struct operation, node) {
+        if (text_equal(operation->record.id, id))
+            return operation;
+    }
+    return NULL;
+}
+
+static struct operation *find_unfinished(struct core *core, const struct operation_record *record)
+{
+    struct sandbox *sandbox = sandbox_lookup(core, record->sandbox_id);
+
+    return sandbox ? find_in(&sandbox->operations, record->id) : NULL;
+}
+
+/* The store is not told when an operation begins, and may not have heard of its end. */
 int operation_get(struct core *core, const char *tenant, const char *id,
                   struct operation_record *record, struct error *error)
 {
     int found = store_get_operation(core->store, tenant, id, record, error);
 
-    if (found == 0)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no operation %s", id);
-    return found < 0 ? -1 : 0;
+    if (found <= 0)
+        return found < 0 ? -1 : FAIL(error, ERROR_NOT_FOUND, "there is no operation %s", id);
+
+    const struct operation *newer = find_unfinished(core, record);
+    if (newer || (newer = find_in(&core->unrecorded, record->id)))
+        *record = newer->record;
+    return 0;
 }
 
 bool operation_wait(struct core *core, const struct operation_record *record,
                     struct operation_waiter *waiter)
 {
-    struct sandbox *sandbox = sandbox_lookup(core, record->sandbox_id);
+    struct operation *operation = find_unfinished(core, record);
 
     list_init(&waiter->node);
-    if (!sandbox)
-        return false;
-    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
-        if (text_equal(operation->record.id, record->id)) {
-            list_append(&operation->waiters, &waiter->node);
-            return true;
-        }
-    }
-    return false;
+    if (operation)
+        list_append(&operation->waiters, &waiter->node);
+    return operation;
 }
 
 void operation_cancel_wait(struct operation_waiter *waiter)

@@ -10,6 +10,10 @@
 int operation_get(struct core *core, const char *tenant, const char *id,
                   struct operation_record *record, struct error *error);
 
+/* The ids of what an operation makes follow from its own. */
+void operation_child_id(const struct operation_record *fork, uint32_t index, char id[ID_SIZE]);
+void operation_snapshot_id(const struct operation_record *checkpoint, char id[ID_SIZE]);
+
 /* Embed it in whatever waits. */
 struct operation_waiter {
     struct list node;

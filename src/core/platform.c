@@ -9,7 +9,6 @@
 #include "core/trust.h"
 
 #define INITRAMFS_PART_MAX MIB(64)
-#define CPUINFO_MAX MIB(16)
 
 static int gather_vmm(struct platform *platform, struct error *error)
 {
@@ -71,30 +70,6 @@ static int gather_boot(struct platform *platform, const char *cache, struct erro
     return 0;
 }
 
-static struct span cpuinfo_value(const char *cpuinfo, const char *name)
-{
-    const char *line = strstr(cpuinfo, name);
-    const char *colon = line ? strstr(line, ": ") : NULL;
-    const char *value = colon ? colon + 2 : "";
-
-    return span_of(value, strcspn(value, "\n"));
-}
-
-/* A guest keeps using the features and the clock rate that it found at boot. */
-static int identify_cpu(struct platform *platform, struct error *error)
-{
-    AUTO_BUFFER struct buffer cpuinfo = {0};
-    char features[SHA256_HEX_SIZE];
-
-    if (file_read(AT_FDCWD, "/proc/cpuinfo", CPUINFO_MAX, &cpuinfo, error) < 0)
-        return -1;
-    sha256_hex(features, cpuinfo_value(buffer_text(&cpuinfo), "\nflags"));
-
-    struct span model = cpuinfo_value(buffer_text(&cpuinfo), "\nmodel name");
-    platform->cpu = xprintf("%.*s (%.16s)", (int)model.length, model.data, features);
-    return 0;
-}
-
 int platform_gather(struct platform *platform, const char *cache,
                     const struct texts *upstream_roots, struct error *error)
 {
@@ -103,7 +78,8 @@ int platform_gather(struct platform *platform, const char *cache,
         gather_own_program(&platform->dialer, "dialer", error) < 0 ||
         gather_gateway(&platform->gateway, upstream_roots, error) < 0)
         return -1;
-    return identify_cpu(platform, error);
+    cpu_identify(&platform->cpu);
+    return 0;
 }
 
 #define BUNDLES_OF(platform)                                                                       \
@@ -139,7 +115,6 @@ void platform_release(struct platform *platform)
     struct bundle *bundles[] = BUNDLES_OF(platform);
 
     installation_release(&platform->choice.installation);
-    free(TAKE(platform->cpu));
     free(TAKE(platform->kernel_release));
     for (size_t i = 0; i < ARRAY_SIZE(bundles); i++)
         bundle_release(bundles[i]);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/bundle.h"
+#include "core/cpu.h"
 #include "runtime/choose.h"
 
 /* Below the cache directory, as templates/airlock-prepare lays it out. */
@@ -23,7 +24,7 @@ struct texts {
 
 struct platform {
     struct choice choice;
-    char *cpu; /* its model, and a hash of its features */
+    struct cpu cpu;
     char *kernel_release;
     struct bundle vmm;
     struct bundle keeper;

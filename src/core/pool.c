@@ -111,13 +111,15 @@ static void refill(uv_timer_t *timer)
     }
     if (!emptiest)
         return;
-    if (admission_check_host(core, emptiest->base->shape, waiting_mib, &error) < 0) {
+    if (admission_check_host(core, quota_of_shape(emptiest->base->shape, 1), waiting_mib, &error) <
+        0) {
         refill_after(core, RETRY_DELAY_MS);
         return;
     }
     id_generate(id, VM_ID_PREFIX);
-    emptiest->filling =
-        vm_start(emptiest->base, id, VM_RESTORE_IN_BACKGROUND, emptiest, on_failure, on_restored);
+    struct base *base = emptiest->base;
+    struct vm_source source = {VM_RESTORE, base->blueprint, base, .in_background = true};
+    emptiest->filling = vm_start(core, id, &source, emptiest, on_failure, on_restored);
 }
 
 static void pool_free(struct pool *pool)

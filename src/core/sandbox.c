@@ -1,17 +1,11 @@
-/* Finding sandboxes, and accepting requests about them. lifecycle.c carries those out. */
+/* Finding sandboxes, and reaching into them. */
 #include <search.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/admission.h"
+#include "core/blueprint.h"
 #include "core/lifecycle.h"
-#include "core/pool.h"
-#include "core/secret.h"
-#include "core/template.h"
-#include "core/trust.h"
-
-#define QUEUED_OPERATIONS_MAX 64
+#include "core/vm.h"
 
 /* The tree holds each sandbox by the address of its id. */
 static int compare_ids(const void *a, const void *b)
@@ -26,11 +20,12 @@ struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record)
     sandbox->record = *record;
     *record = (struct sandbox_record){0};
     sandbox->core = core;
-    sandbox->base = base_find(core, sandbox->record.base);
+    sandbox->base = base_find(core, blueprint_read(sandbox->record.blueprint).base);
+    if (sandbox->record.saved[0])
+        sandbox->saved = saved_get(core, sandbox->record.saved, sandbox->record.tenant,
+                                   sandbox->record.blueprint);
     list_init(&sandbox->operations);
     list_init(&sandbox->streams);
-    list_init(&sandbox->base_waiter.node);
-    list_init(&sandbox->egress_waiter.node);
     list_append(&core->sandboxes, &sandbox->node);
     CHECK(tsearch(sandbox->record.id, &core->sandboxes_by_id, compare_ids));
     return sandbox;
@@ -52,6 +47,7 @@ void sandbox_free(struct sandbox *sandbox)
     list_remove(&sandbox->node);
     if (sandbox->vm)
         vm_detach(sandbox->vm);
+    saved_release(sandbox->saved);
     base_release(sandbox->base);
     sandbox_record_release(&sandbox->record);
     free(sandbox);
@@ -83,220 +79,75 @@ int sandbox_list(struct core *core, const char *tenant, int64_t before, int limi
     return listed < 0 ? -1 : count;
 }
 
-typedef int record_writer(struct store *store, const struct sandbox_record *record,
-                          struct error *error);
-
-/* In one transaction: the operation, its idempotency key, and the sandbox if there is a writer. */
-static int accept_operation(struct core *core, const struct operation_record *operation,
-                            const struct idempotency *idempotency, record_writer *write_record,
-                            const struct sandbox_record *record, struct error *error)
+bool sandbox_is_live(const struct sandbox *sandbox)
 {
-    struct store *store = core->store;
+    enum sandbox_state state = sandbox->record.state;
 
-    if (store_begin(store, SURVIVES_CRASH, error) < 0)
-        return -1;
-    int result = store_put_operation(store, operation, error);
-    if (result >= 0)
-        result =
-            store_put_idempotent(store, idempotency, operation->id, IDEMPOTENCY_LIFETIME_MS, error);
-    if (result >= 0 && write_record)
-        result = write_record(store, record, error);
-    return store_end(store, result, error);
+    return state == SANDBOX_CREATING || state == SANDBOX_RUNNING || state == SANDBOX_PAUSED ||
+           (sandbox->vm && !sandbox->vm->is_stopping);
 }
 
-static struct sandbox_record record_new(const struct sandbox_request *request,
-                                        const struct base *base, const char *id)
-{
-    struct sandbox_record record = {
-        .tenant = xstrdup(request->tenant),
-        .ordinal = core_next_ordinal(base->core),
-        .name = request->name ? xstrdup(request->name) : NULL,
-        .state = base->state == BASE_READY ? SANDBOX_STARTING : SANDBOX_CREATING,
-        .template_name = xstrdup(request->template_reference),
-        .template_digest = xprintf("sha256:%s", base->template->digest),
-        .base = xstrdup(base->key),
-        .runtime = xstrdup(core_runtime_name(base->core)),
-        .isolation = xstrdup(core_isolation_name(base->core)),
-        .user = xstrdup(base->template->user),
-        .env = json_copy(base->template->env),
-        .metadata = request->metadata ? json_incref(request->metadata) : json_object(),
-        .network_policy = json_incref(request->network_policy),
-        .requested = request->shape,
-        .shape = base->shape,
-        .created_ms = clock_wall_ms(),
-    };
-
-    text_copy(record.id, sizeof(record.id), id);
-    json_object_update(record.env, request->env);
-    trust_guest_variables(record.env);
-    record.updated_ms = record.created_ms;
-    return record;
-}
-
-static int create_from(struct base *base, const struct sandbox_request *request,
-                       const struct idempotency *idempotency, struct operation_record *operation,
-                       struct error *error)
-{
-    struct core *core = base->core;
-    struct vm *pooled = pool_peek(core, base);
-
-    if (pooled)
-        text_copy(operation->sandbox_id, sizeof(operation->sandbox_id), pooled->id);
-    operation->state = OPERATION_RUNNING;
-    operation->started_ms = operation->created_ms;
-
-    struct sandbox_record record = record_new(request, base, operation->sandbox_id);
-    record.grants = secrets_grant(core, record.tenant, request->secrets, record.env, error);
-    if (!record.grants ||
-        secrets_check_policy(core, record.tenant, record.network_policy, error) < 0 ||
-        accept_operation(core, operation, idempotency, store_insert_sandbox, &record, error) < 0) {
-        sandbox_record_release(&record);
-        return -1;
-    }
-
-    struct sandbox *sandbox = sandbox_add(core, &record);
-    if (pooled)
-        lifecycle_claim(sandbox, pooled);
-    operation_enqueue(sandbox, operation);
-    lifecycle_advance(sandbox);
-    return 0;
-}
-
-int sandbox_create(struct core *core, const struct sandbox_request *request,
-                   const struct idempotency *idempotency, struct operation_record *operation,
-                   struct error *error)
-{
-    struct shape shape = shape_or(request->shape, SHAPE_DEFAULT);
-    struct error unknown;
-    char id[ID_SIZE];
-
-    if (core->stopping)
-        return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
-    id_generate(id, SANDBOX_ID_PREFIX);
-    *operation = operation_record_new(OPERATION_CREATE, request->tenant, id);
-
-    const struct template *template = template_resolve(core, request->template_reference, &unknown);
-    if (!template) {
-        operation_record_complete(operation, SANDBOX_FAILED, &unknown);
-        return accept_operation(core, operation, idempotency, NULL, NULL, error);
-    }
-    if (admission_check_tenant(core, request->tenant, shape, error) < 0 ||
-        admission_check_host(core, shape, 0, error) < 0)
-        return -1;
-
-    struct base *base = base_get(core, template, shape);
-    int result = create_from(base, request, idempotency, operation, error);
-    base_release(base);
-    return result;
-}
-
-static bool is_to_be_deleted(const struct sandbox *sandbox)
-{
-    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
-        if (operation->record.kind == OPERATION_DELETE)
-            return true;
-    }
-    return false;
-}
-
-static int check_queue(const struct sandbox *sandbox, struct error *error)
-{
-    if (list_count(&sandbox->operations) < QUEUED_OPERATIONS_MAX)
-        return 0;
-    return FAIL(error, ERROR_BUSY, "the sandbox has %d operations queued already",
-                QUEUED_OPERATIONS_MAX);
-}
-
-/* `changed` borrows its JSON. */
-static void take_changes(struct sandbox *sandbox, const struct sandbox_record *changed)
-{
-    json_incref(changed->metadata);
-    json_incref(changed->network_policy);
-    json_decref(sandbox->record.metadata);
-    json_decref(sandbox->record.network_policy);
-    sandbox->record = *changed;
-}
-
-int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *changes,
-                   const struct idempotency *idempotency, struct operation_record *operation,
-                   struct error *error)
-{
-    struct sandbox_record changed = sandbox->record;
-    struct error too_late;
-
-    *operation = operation_record_new(OPERATION_UPDATE, changed.tenant, changed.id);
-    if (is_to_be_deleted(sandbox)) {
-        error_set(&too_late, ERROR_CONFLICT, "the sandbox is being deleted");
-        operation_record_complete(operation, changed.state, &too_late);
-        return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
-    }
-
-    if (changes->sets_network_policy) {
-        changed.network_policy = changes->network_policy;
-        if (check_queue(sandbox, error) < 0 ||
-            secrets_check_policy(sandbox->core, changed.tenant, changed.network_policy, error) < 0)
-            return -1;
-    } else {
-        operation_record_complete(operation, changed.state, NULL);
-    }
-    if (changes->metadata)
-        changed.metadata = changes->metadata;
-    changed.requested = shape_or(changes->shape, changed.requested);
-    changed.updated_ms = operation->created_ms;
-    if (accept_operation(sandbox->core, operation, idempotency, store_update_sandbox, &changed,
-                         error) < 0)
-        return -1;
-
-    take_changes(sandbox, &changed);
-    if (changes->shape.vcpu)
-        lifecycle_apply_cpu_quota(sandbox);
-    if (changes->sets_network_policy) {
-        operation_enqueue(sandbox, operation);
-        lifecycle_advance(sandbox);
-    }
-    return 0;
-}
-
-int sandbox_delete(struct sandbox *sandbox, const struct idempotency *idempotency,
-                   struct operation_record *operation, struct error *error)
-{
-    if (check_queue(sandbox, error) < 0)
-        return -1;
-    *operation = operation_record_new(OPERATION_DELETE, sandbox->record.tenant, sandbox->record.id);
-    if (accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error) < 0)
-        return -1;
-    lifecycle_cancel_create(sandbox);
-    operation_enqueue(sandbox, operation);
-    lifecycle_advance(sandbox);
-    return 0;
-}
-
-int sandbox_check_usable(const struct sandbox *sandbox, struct error *error)
+static int check_will_run(const struct sandbox *sandbox, struct error *error)
 {
     const struct sandbox_record *record = &sandbox->record;
+    enum sandbox_state destination = sandbox_destination(sandbox);
+    const char *state = sandbox_state_name(sandbox_state(sandbox));
 
-    if (record->state == SANDBOX_CREATING || record->state == SANDBOX_STARTING ||
-        record->state == SANDBOX_RUNNING)
+    if (destination == SANDBOX_RUNNING)
         return 0;
     if (record->state == SANDBOX_FAILED && record->failure)
         error_set(error, ERROR_CONFLICT, "the sandbox has failed: %s", record->failure);
+    else if (record->failure)
+        error_set(error, ERROR_CONFLICT, "the sandbox is %s: %s", state, record->failure);
+    else if (destination != record->state && record->state != SANDBOX_DELETING)
+        error_set(error, ERROR_CONFLICT, "the sandbox is about to be %s",
+                  sandbox_state_name(destination));
     else
-        error_set(error, ERROR_CONFLICT, "the sandbox is %s", sandbox_state_name(record->state));
+        error_set(error, ERROR_CONFLICT, "the sandbox is %s", state);
     error_add_detail(error, "reason", "sandbox_not_running");
-    error_add_detail(error, "state", sandbox_state_name(record->state));
+    error_add_detail(error, "state", state);
     return -1;
+}
+
+int sandbox_use(struct sandbox *sandbox, UNUSED enum activity activity, struct error *error)
+{
+    return check_will_run(sandbox, error);
+}
+
+void sandbox_settle_streams(struct sandbox *sandbox)
+{
+    struct error error;
+
+    if (list_is_empty(&sandbox->streams))
+        return;
+    if (check_will_run(sandbox, &error) < 0)
+        guest_streams_fail(&sandbox->streams, &error);
+    else if (sandbox_is_reachable(sandbox))
+        guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path);
+}
+
+static enum activity activity_of(enum message_type request)
+{
+    switch (request) {
+    case MESSAGE_GET_USAGE:
+    case MESSAGE_GET_PROCESS:
+        return ACTIVITY_NONE;
+    case MESSAGE_SPAWN:
+        return ACTIVITY_COMMAND;
+    default:
+        return ACTIVITY_ACCESS;
+    }
 }
 
 struct guest_stream *sandbox_open_stream(struct sandbox *sandbox, const struct message *request,
                                          const struct guest_handler *handler, void *owner,
                                          struct error *error)
 {
-    if (sandbox_check_usable(sandbox, error) < 0)
+    if (sandbox_use(sandbox, activity_of(request->type), error) < 0)
         return NULL;
 
     struct guest_stream *stream =
         guest_stream_new(sandbox->core->loop, &sandbox->streams, request, handler, owner);
-    if (sandbox->record.state == SANDBOX_RUNNING)
-        guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path);
+    sandbox_settle_streams(sandbox);
     return stream;
 }

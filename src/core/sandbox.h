@@ -7,36 +7,42 @@
 #include "core/base.h"
 #include "core/egress.h"
 #include "core/guest.h"
+#include "core/idle.h"
+#include "core/saved.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
 
 #define SANDBOX_ID_PREFIX "sbx_"
+#define FORK_COUNT_MAX 100
 
 struct sandbox {
     struct sandbox_record record;
 
     struct core *core;
     struct list node;
-    struct list operations; /* unfinished, in order; the first may be running */
-    struct list streams;    /* waiting for it to run */
-    bool is_busy;           /* waiting for its base, its VM or its gateway */
-    struct base *base;
-    struct base_waiter base_waiter;
+    struct list operations;  /* unfinished, in order; the first may be running */
+    struct list streams;     /* waiting for it to run */
+    struct run *run;         /* the work under way, or NULL */
+    struct base *base;       /* that the record's blueprint names, if there is one */
+    struct saved *saved;     /* that the record names, or NULL */
+    struct saved *origin;    /* while it is created from a snapshot or by a fork */
+    uint64_t kept_disk_size; /* while it is stopped or has failed */
     struct vm *vm;
-    struct egress *egress; /* NULL until it first has a network */
-    struct egress_waiter egress_waiter;
+    struct egress *egress; /* NULL until its VM first has a network */
+    bool is_advancing;
 };
 
 /* The front has checked each member against its limits. */
 struct sandbox_request {
     const char *tenant;
-    const char *template_reference;
-    const char *name;       /* or NULL */
-    json_t *env;            /* or NULL */
-    json_t *metadata;       /* or NULL */
-    struct shape shape;     /* 0 for the default */
-    json_t *network_policy; /* normalised, or NULL for no network */
-    json_t *secrets;        /* variables and the names of their secrets, or NULL */
+    const char *template_reference; /* or the id of a snapshot */
+    const char *name;               /* or NULL */
+    json_t *env;                    /* or NULL */
+    json_t *metadata;               /* or NULL */
+    struct shape shape;             /* 0 for the default */
+    json_t *network_policy;         /* normalised, or NULL for no network */
+    json_t *secrets;                /* variables and the names of their secrets, or NULL */
+    json_t *idle_policy;            /* normalised, or NULL for the default */
 };
 
 struct sandbox_changes {
@@ -65,18 +71,32 @@ int sandbox_create(struct core *core, const struct sandbox_request *request,
 int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *changes,
                    const struct idempotency *idempotency, struct operation_record *operation,
                    struct error *error);
-int sandbox_delete(struct sandbox *sandbox, const struct idempotency *idempotency,
-                   struct operation_record *operation, struct error *error);
+/*
+ * Any kind but create and update. It is accepted in every state, and fails as an operation if its
+ * turn comes in a wrong one. A fork fails at once as a create does. `arguments` may be NULL.
+ */
+int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
+                const struct operation_arguments *arguments, const struct idempotency *idempotency,
+                struct operation_record *operation, struct error *error);
+
+/* What clients are told: the record's state, or the transition that is under way. */
+enum sandbox_state sandbox_state(const struct sandbox *sandbox);
+/* The state that it will be in if all its operations succeed. */
+enum sandbox_state sandbox_destination(const struct sandbox *sandbox);
+/* Whether it has a VM, or is about to get its first. */
+bool sandbox_is_live(const struct sandbox *sandbox);
+/* Whether a stream that is opened now reaches the guest without waiting for an operation. */
+bool sandbox_is_reachable(const struct sandbox *sandbox);
 
 /*
- * 0 if it runs or soon will. Otherwise ERROR_CONFLICT, with the details `reason` =
- * `sandbox_not_running` and `state`.
+ * 0 if it runs or soon will, perhaps because this call has woken it. Otherwise ERROR_CONFLICT, with
+ * the details `reason` = `sandbox_not_running` and `state`.
  */
-int sandbox_check_usable(const struct sandbox *sandbox, struct error *error);
+int sandbox_use(struct sandbox *sandbox, enum activity activity, struct error *error);
 
 /*
  * Starts an exchange with the agent, as soon as the sandbox runs. It may outlive the sandbox, and
- * then fails. Fails at once as sandbox_check_usable does.
+ * then fails. Fails at once as sandbox_use does, with the activity that the request implies.
  */
 struct guest_stream *sandbox_open_stream(struct sandbox *sandbox, const struct message *request,
                                          const struct guest_handler *handler, void *owner,

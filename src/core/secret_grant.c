@@ -33,7 +33,7 @@ static int grant(struct core *core, const char *tenant, const json_t *variables,
 
         if (secret_get(core, tenant, json_is_string(name) ? json_string_value(name) : "", &record,
                        error) < 0)
-            return FAIL_WRAP(error, "the secret for %s", variable);
+            return FAIL_WRAP(error, "`secrets.%s`", variable);
         if (is_unbound(&record))
             return FAIL(error, ERROR_INVALID,
                         "the secret %s names no hosts, so its placeholder would go nowhere; set it "

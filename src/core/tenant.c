@@ -59,6 +59,7 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 struct quota tenant_usage(struct core *core, const char *tenant)
 {
     struct quota held = {0};
+    uint64_t stored = 0;
 
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         const struct sandbox_record *record = &sandbox->record;
@@ -66,12 +67,19 @@ struct quota tenant_usage(struct core *core, const char *tenant)
         if (tenant && !text_equal(record->tenant, tenant))
             continue;
         held.sandboxes++;
-        if (record->state != SANDBOX_FAILED) {
+        if (sandbox_is_live(sandbox)) {
             held.vcpu += record->shape.vcpu;
             held.memory_mib += record->shape.memory_mib;
             held.disk_mib += record->shape.disk_mib;
+        } else {
+            stored += sandbox->kept_disk_size;
         }
     }
+    LIST_EACH (saved, &core->states, struct saved, node) {
+        if (saved->is_sealed && (!tenant || text_equal(saved->tenant, tenant)))
+            stored += saved->size;
+    }
+    held.disk_mib += (stored + MIB(1) - 1) / MIB(1);
     return held;
 }
 

@@ -32,9 +32,9 @@ static bool end(struct sandbox *sandbox)
     struct operation_record operation;
     struct error error;
 
-    if (sandbox->record.state == SANDBOX_CREATING || sandbox->record.state == SANDBOX_STARTING)
+    if (sandbox->record.state == SANDBOX_CREATING)
         return false;
-    if (sandbox_delete(sandbox, NULL, &operation, &error) < 0) {
+    if (sandbox_act(sandbox, OPERATION_DELETE, NULL, NULL, &operation, &error) < 0) {
         log_warning("cannot end %s, whose time is up: %s", sandbox->record.id, error.message);
         return false;
     }

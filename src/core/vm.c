@@ -8,15 +8,14 @@
 #include "base/memory.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "core/job.h"
 #include "core/template.h"
 
 #define LOG_READ_MAX KIB(8)
 #define SANITIZER_PREFIX "=="
-#define MACHINE_ID_BYTES 16
+#define MACHINE_ID_DIGITS 32
 /* The random end of the id. */
 #define HOSTNAME_DIGITS 12
-/* Above the keeper's own deadlines, which give the better message. */
-#define STEP_TIMEOUT_MS 360000
 
 static void close_streams(struct vm *vm)
 {
@@ -27,6 +26,7 @@ static void close_streams(struct vm *vm)
 static void fail(struct vm *vm, const struct error *error)
 {
     close_streams(vm);
+    vm->failure = *error;
     vm->on_failure(vm, error);
 }
 
@@ -109,7 +109,19 @@ static void watch(struct vm *vm)
 {
     static const struct guest_handler handler = {on_watch_message, .on_failure = on_watch_failure};
 
-    vm->watch = open_stream(vm, &(struct message){MESSAGE_WATCH}, &handler, STEP_TIMEOUT_MS);
+    vm->watch = open_stream(vm, &(struct message){MESSAGE_WATCH}, &handler, VM_STEP_TIMEOUT_MS);
+}
+
+char *vm_directory(const char *id)
+{
+    return xprintf(VMS_DIRECTORY "/%s", id);
+}
+
+uint64_t vm_disk_usage(const char *id)
+{
+    AUTO_FREE char *path = xprintf(VMS_DIRECTORY "/%s/" VM_DISK, id);
+
+    return file_usage(path);
 }
 
 static struct vm *vm_new(struct core *core, const char *id, void *owner, vm_failure *on_failure)
@@ -120,9 +132,8 @@ static struct vm *vm_new(struct core *core, const char *id, void *owner, vm_fail
     vm->on_failure = on_failure;
     vm->core = core;
     text_copy(vm->id, sizeof(vm->id), id);
-    vm->directory = xprintf(VMS_DIRECTORY "/%s", id);
+    vm->directory = vm_directory(id);
     vm->socket_path = xprintf("%s/keeper.sock", vm->directory);
-    vm->work.data = vm;
     list_append(&core->vms, &vm->node);
     return vm;
 }
@@ -131,26 +142,22 @@ void vm_detach(struct vm *vm)
 {
     close_streams(vm);
     list_remove(&vm->node);
-    base_release(vm->base);
+    json_decref(vm->source.blueprint);
+    base_release(vm->source.base);
     free(vm->directory);
     free(vm->socket_path);
     free(vm);
 }
 
-static void remove_directory(uv_work_t *work)
+static int clear(void *vm, struct error *error)
 {
-    struct vm *vm = work->data;
-
-    vm->work_error.code = 0;
-    tree_remove(vm->directory, &vm->work_error);
+    return vm_clear_directory(vm, error);
 }
 
-static void on_directory_removed(uv_work_t *work, UNUSED int status)
+static void on_cleared(void *vm, const struct error *error)
 {
-    struct vm *vm = work->data;
-
-    if (vm->work_error.code)
-        log_error("%s", vm->work_error.message);
+    if (error)
+        log_error("%s", error->message);
     take_next_step(vm);
     vm_detach(vm);
 }
@@ -161,7 +168,7 @@ static void on_jail_stopped(void *context, const struct error *error)
 
     if (error)
         log_error("cannot stop %s: %s", vm->id, error->message);
-    uv_queue_work(vm->core->loop, &vm->work, remove_directory, on_directory_removed);
+    job_start(vm->core, clear, on_cleared, vm);
 }
 
 static void stop_jail(struct vm *vm)
@@ -180,6 +187,12 @@ void vm_stop(struct vm *vm, vm_step *next)
         stop_jail(vm);
 }
 
+void vm_halt(struct vm *vm, vm_step *next)
+{
+    vm->keeps_disk = true;
+    vm_stop(vm, next);
+}
+
 static void on_launched(void *context, const struct error *error)
 {
     struct vm *vm = context;
@@ -192,34 +205,38 @@ static void on_launched(void *context, const struct error *error)
         watch(vm);
 }
 
-static void prepare(uv_work_t *work)
+static int prepare(void *vm, struct error *error)
 {
-    struct vm *vm = work->data;
-
-    vm_prepare_directory(vm, &vm->work_error);
+    return vm_prepare_directory(vm, error);
 }
 
-static void on_prepared(uv_work_t *work, UNUSED int status)
+static void on_prepared(void *context, const struct error *error)
 {
-    struct vm *vm = work->data;
+    struct vm *vm = context;
+    struct error failure;
 
     vm->is_preparing = false;
+    saved_release(TAKE(vm->source.saved));
     if (vm->is_stopping)
         stop_jail(vm);
-    else if (vm->work_error.code || vm_launch(vm, on_launched, &vm->work_error) < 0)
-        fail(vm, &vm->work_error);
+    else if (error)
+        fail(vm, error);
+    else if (vm_launch(vm, on_launched, &failure) < 0)
+        fail(vm, &failure);
 }
 
-struct vm *vm_start(struct base *base, const char *id, enum vm_start start, void *owner,
+struct vm *vm_start(struct core *core, const char *id, const struct vm_source *source, void *owner,
                     vm_failure *on_failure, vm_step *next)
 {
-    struct vm *vm = vm_new(base->core, id, owner, on_failure);
+    struct vm *vm = vm_new(core, id, owner, on_failure);
 
-    vm->base = base_hold(base);
-    vm->start = start;
+    vm->source = *source;
+    json_incref(source->blueprint);
+    base_hold(source->base);
+    saved_hold(source->saved);
     vm->next = next;
     vm->is_preparing = true;
-    uv_queue_work(vm->core->loop, &vm->work, prepare, on_prepared);
+    job_start(core, prepare, on_prepared, vm);
     return vm;
 }
 
@@ -254,15 +271,38 @@ static void on_request_failure(void *owner, const struct error *error)
     fail_with_cause(vm, error);
 }
 
+static void on_refusal(void *owner, const struct error *error)
+{
+    struct vm *vm = owner;
+
+    vm->request = NULL;
+    vm->refusal = *error;
+    take_next_step(vm);
+}
+
+static void send_request(struct vm *vm, const struct message *request,
+                         const struct guest_handler *handler, uint64_t timeout_ms, vm_step *next)
+{
+    CHECK(!vm->request && !vm->is_stopping);
+    vm->next = next;
+    vm->refusal.code = 0;
+    vm->request = open_stream(vm, request, handler, timeout_ms);
+}
+
 void vm_request(struct vm *vm, const struct message *request, vm_step *next)
 {
     static const struct guest_handler handler = {on_reply, .on_failure = on_request_failure};
-    bool is_slow = request->type == MESSAGE_SAVE;
+    bool is_for_guest = message_is_guest_request(request->type);
 
-    CHECK(!vm->request && !vm->is_stopping);
-    vm->next = next;
-    vm->request =
-        open_stream(vm, request, &handler, is_slow ? STEP_TIMEOUT_MS : GUEST_REPLY_TIMEOUT_MS);
+    send_request(vm, request, &handler, is_for_guest ? GUEST_REPLY_TIMEOUT_MS : VM_STEP_TIMEOUT_MS,
+                 next);
+}
+
+void vm_try(struct vm *vm, const struct message *request, uint64_t timeout_ms, vm_step *next)
+{
+    static const struct guest_handler handler = {on_reply, .on_failure = on_refusal};
+
+    send_request(vm, request, &handler, timeout_ms, next);
 }
 
 void vm_set_clock(struct vm *vm, vm_step *next)
@@ -270,15 +310,26 @@ void vm_set_clock(struct vm *vm, vm_step *next)
     vm_request(vm, &(struct message){MESSAGE_SET_CLOCK, .set_clock = {clock_wall_ns()}}, next);
 }
 
+void vm_reseed(struct vm *vm, vm_step *next)
+{
+    uint8_t seed[GUEST_SEED_SIZE];
+
+    random_fill(seed, sizeof(seed));
+    vm_request(vm,
+               &(struct message){MESSAGE_SET_CLOCK,
+                                 .set_clock = {clock_wall_ns(), span_of(seed, sizeof(seed))}},
+               next);
+}
+
+/* The names follow from the id, so that they are the same after each boot. */
 void vm_identify(struct vm *vm, vm_step *next)
 {
     AUTO_FREE char *hostname = xprintf("sbx-%s", vm->id + strlen(vm->id) - HOSTNAME_DIGITS);
-    char machine_id[2 * MACHINE_ID_BYTES + 1];
-    uint8_t random[MACHINE_ID_BYTES];
+    char machine_id[SHA256_HEX_SIZE];
     uint8_t seed[GUEST_SEED_SIZE];
 
-    random_fill(random, sizeof(random));
-    text_hex(machine_id, span_of(random, sizeof(random)));
+    sha256_hex(machine_id, span_of_text(vm->id));
+    machine_id[MACHINE_ID_DIGITS] = '\0';
     random_fill(seed, sizeof(seed));
     vm_request(vm,
                &(struct message){
@@ -308,7 +359,7 @@ void vm_write_file(struct vm *vm, const char *path, struct span content, bool ap
 
 void vm_warm_up(struct vm *vm, const char *script, vm_step *next)
 {
-    const struct template *template = vm->base->template;
+    const struct template *template = vm->source.base->template;
     AUTO_BUFFER struct buffer strings = {0};
     char id[ID_SIZE];
     const char *name;

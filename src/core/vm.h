@@ -6,9 +6,22 @@
 #pragma once
 
 #include "base/id.h"
-#include "core/base.h"
 #include "core/guest.h"
 #include "core/launcher.h"
+#include "core/saved.h"
+
+/* In its directory. */
+#define VM_LOG "log"
+#define VM_DISK "disk"
+#define VM_CHANGES "changes"
+#define VM_NEW_STATE "new-state"
+#define VM_MEMORY "memory"
+#define VM_STATE "state"
+#define VM_TOOLS "vmm"     /* for a runtime that wants its own copy */
+#define VM_ORIGIN "origin" /* the delta that it was restored from, if any */
+
+/* Above the keeper's own deadlines, which give the better message. */
+#define VM_STEP_TIMEOUT_MS 360000
 
 struct vm;
 
@@ -16,9 +29,18 @@ typedef void vm_step(struct vm *vm);
 typedef void vm_failure(struct vm *vm, const struct error *error);
 
 enum vm_start {
-    VM_BOOT, /* on the files of a base that is being built */
-    VM_RESTORE,
-    VM_RESTORE_IN_BACKGROUND, /* at low priority, until vm_promote */
+    VM_BUILD,   /* boots on the files of a base, and is saved into them */
+    VM_BOOT,    /* on the disk that its directory has kept */
+    VM_RESTORE, /* from a saved state, or without one from a base */
+};
+
+struct vm_source {
+    enum vm_start start;
+    json_t *blueprint;
+    struct base *base;
+    struct saved *saved;
+    bool in_background; /* at low priority, until vm_promote */
+    bool syncs_disk;    /* its copy of the disk is to become the only one */
 };
 
 struct vm {
@@ -30,27 +52,36 @@ struct vm {
     char id[ID_SIZE];
     char *directory;
     char *socket_path;
-    struct base *base; /* NULL if adopted */
-    enum vm_start start;
+    struct vm_source source; /* empty if adopted; it lets go of `saved` once that is copied */
+
+    struct error failure; /* its code is 0 until on_failure is called */
+    struct error refusal; /* of the last vm_try; its code is 0 after a success */
 
     vm_step *next;
     struct guest_stream *watch;
     struct guest_stream *request;
-    uv_work_t work;
-    struct error work_error; /* its code is 0 after a success */
     bool is_preparing;
     bool is_stopping;
+    bool keeps_disk;
 };
 
-/* `next` comes once the agent has answered. The VM holds a reference to `base`. */
-struct vm *vm_start(struct base *base, const char *id, enum vm_start start, void *owner,
+char *vm_directory(const char *id);
+/* What the disk in that directory takes on the host's; 0 if there is none. */
+uint64_t vm_disk_usage(const char *id);
+
+/* `next` comes once the agent has answered. The VM takes its own references to the source. */
+struct vm *vm_start(struct core *core, const char *id, const struct vm_source *source, void *owner,
                     vm_failure *on_failure, vm_step *next);
 /* For a VM of an earlier server. Without `on_failure`, for remains that are only to be stopped. */
 struct vm *vm_adopt(struct core *core, const char *id, void *owner, vm_failure *on_failure);
 
 /* One step at a time. This one takes a request that is answered with OK. */
 void vm_request(struct vm *vm, const struct message *request, vm_step *next);
+/* The same for one that may fail and leave the VM unharmed. */
+void vm_try(struct vm *vm, const struct message *request, uint64_t timeout_ms, vm_step *next);
 void vm_set_clock(struct vm *vm, vm_step *next);
+/* Sets the clock too, and gives the kernel randomness that no earlier restore has had. */
+void vm_reseed(struct vm *vm, vm_step *next);
 /* Sets the clock too, and makes a clone unlike every other. */
 void vm_identify(struct vm *vm, vm_step *next);
 /* As root, making directories as needed. */
@@ -64,13 +95,18 @@ void vm_set_cpu_quota(struct vm *vm, uint32_t vcpu);
 
 /* Abandons any step. `next`, or NULL, comes when no process or file is left; then `vm` is freed. */
 void vm_stop(struct vm *vm, vm_step *next);
+/* The same, but its disk stays, flushed. */
+void vm_halt(struct vm *vm, vm_step *next);
 /* Frees `vm`, which has no step under way, and leaves it running for the next server. */
 void vm_detach(struct vm *vm);
 
-/* vm_launch.c: the parts that know what goes into a jail. */
+/* vm_directory.c. These block, and run on any thread. */
 
-#define VM_LOG "log"
-
-/* Blocks, on any thread. */
 int vm_prepare_directory(const struct vm *vm, struct error *error);
+int vm_clear_directory(const struct vm *vm, struct error *error);
+/* Leaves the directory as vm_halt would, with the disk of `saved`. */
+int vm_unpack_disk(const char *id, const struct saved *saved, struct error *error);
+
+/* vm_launch.c */
+
 int vm_launch(struct vm *vm, launcher_callback *on_launched, struct error *error);

@@ -16,10 +16,9 @@
 
 #define BACKING_DIRECTORY "/run/airlock"
 #define HOSTNAME_AT_BOOT "airlock"
-#define HOSTS_START                                                                                \
-    "127.0.0.1\tlocalhost\n"                                                                       \
-    "::1\tlocalhost ip6-localhost ip6-loopback\n"                                                  \
-    "127.0.1.1\t"
+#define LOOPBACK_HOSTS "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+#define OWN_ADDRESS "127.0.1.1\t"
+#define HOSTS_MAX MIB(1)
 
 static int hostname_file = -1;
 static int hosts_file = -1;
@@ -34,7 +33,7 @@ static int cover(const char *name, struct error *error)
 {
     AUTO_FREE char *source = xprintf(BACKING_DIRECTORY "/%s", name);
     AUTO_FREE char *target = xprintf("/etc/%s", name);
-    AUTO_CLOSE int fd = open(source, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = open(source, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
     struct stat status;
 
     if (lstat(target, &status) == 0 && !S_ISREG(status.st_mode))
@@ -45,23 +44,35 @@ static int cover(const char *name, struct error *error)
     return fd_take(&fd);
 }
 
-static int rewrite(int fd, const char *start, const char *last_word)
+static int rewrite(int fd, const char *start, const char *word, const char *rest)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE char *text = xprintf("%s%s%s", start, word, rest);
 
-    buffer_append_span(&text, span_of_text(start));
-    buffer_append_span(&text, span_of_text(last_word));
-    buffer_append_u8(&text, '\n');
-    if (pwrite(fd, buffer_span(&text).data, text.length, 0) != (ssize_t)text.length)
-        return -1;
-    return ftruncate(fd, (off_t)text.length);
+    return fd_write_at(fd, span_of_text(text), 0) < 0 ? -1 : ftruncate(fd, (off_t)strlen(text));
+}
+
+/* A fork keeps what its parent's users have written there. */
+static int rename_in_hosts(const char *hostname)
+{
+    AUTO_BUFFER struct buffer content = {0};
+
+    if (lseek(hosts_file, 0, SEEK_SET) < 0 || fd_read_all(hosts_file, HOSTS_MAX, &content) < 0)
+        return errno == EFBIG ? 0 : -1;
+
+    const char *text = buffer_text(&content);
+    const char *line = strstr(text, OWN_ADDRESS);
+    if (!line)
+        return 0;
+    const char *name = line + strlen(OWN_ADDRESS);
+    AUTO_FREE char *start = xstrndup(text, (size_t)(name - text));
+    return rewrite(hosts_file, start, hostname, name + strcspn(name, " \t\n"));
 }
 
 static int set_names(const char *hostname, const char *machine_id, struct error *error)
 {
-    if (sethostname(hostname, strlen(hostname)) < 0 || rewrite(hostname_file, "", hostname) < 0 ||
-        rewrite(hosts_file, HOSTS_START, hostname) < 0 ||
-        rewrite(machine_id_file, "", machine_id) < 0)
+    if (sethostname(hostname, strlen(hostname)) < 0 ||
+        rewrite(hostname_file, "", hostname, "\n") < 0 || rename_in_hosts(hostname) < 0 ||
+        rewrite(machine_id_file, "", machine_id, "\n") < 0)
         return FAIL_ERRNO(error, "cannot name the guest \"%s\"", hostname);
     return 0;
 }
@@ -76,6 +87,8 @@ int identity_init(struct error *error)
         (hosts_file = cover("hosts", error)) < 0 ||
         (machine_id_file = cover("machine-id", error)) < 0)
         return -1;
+    if (rewrite(hosts_file, LOOPBACK_HOSTS, OWN_ADDRESS, "\n") < 0)
+        return FAIL_ERRNO(error, "cannot write /etc/hosts");
     return set_names(HOSTNAME_AT_BOOT, "uninitialized", error);
 }
 
@@ -116,5 +129,8 @@ enum progress handle_identify(struct stream *stream, const struct message *reque
 enum progress handle_set_clock(struct stream *stream, const struct message *request,
                                struct error *error)
 {
-    return set_clock(request->set_clock.wall_ns, error) < 0 ? PROGRESS_FAILED : reply_ok(stream);
+    if (set_clock(request->set_clock.wall_ns, error) < 0 ||
+        (request->set_clock.seed.length > 0 && reseed(request->set_clock.seed, error) < 0))
+        return PROGRESS_FAILED;
+    return reply_ok(stream);
 }

@@ -1,16 +1,12 @@
 /* airlock-keeper RUNTIME MACHINE...: started by the launcher, with the descriptors of jail.h. */
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/id.h"
 #include "base/json.h"
 #include "keeper/keeper.h"
-
-/* For the log, which is the only file that a keeper writes. */
-#define FILE_SIZE_MAX KIB(64)
 
 void keeper_fail(struct keeper *keeper, const struct error *error)
 {
@@ -40,8 +36,7 @@ static int start(struct keeper *keeper, char **arguments, struct error *error)
         return FAIL(error, ERROR_INVALID, "airlock-keeper is started by `airlock serve`");
 
     keeper->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (keeper->epoll < 0 || fcntl(keeper->vmm.output, F_SETFL, O_NONBLOCK) < 0 ||
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){FILE_SIZE_MAX, FILE_SIZE_MAX}) < 0)
+    if (keeper->epoll < 0 || fcntl(keeper->vmm.output, F_SETFL, O_NONBLOCK) < 0)
         return FAIL_ERRNO(error, "cannot start the keeper");
     keeper_watch(keeper, EPOLL_CTL_ADD, keeper->listener, EPOLLIN, &keeper->listener);
     keeper_watch(keeper, EPOLL_CTL_ADD, keeper->vmm.output, EPOLLIN, &keeper->vmm.output);

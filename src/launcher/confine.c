@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -144,7 +145,7 @@ static int run_vmm(const struct confinement *confinement, int output, struct err
 }
 
 /* The keeper installs its own, much shorter, seccomp filter once it is loaded. */
-static int run_keeper(const struct confinement *confinement, int vmm_output, int vmm_pid,
+static int run_keeper(const struct confinement *confinement, int vmm_output, int vmm_pid, int proc,
                       struct error *error)
 {
     static const char *const environment[] = {"LD_LIBRARY_PATH=" JAIL_KEEPER_TOOLS, NULL};
@@ -155,9 +156,10 @@ static int run_keeper(const struct confinement *confinement, int vmm_output, int
         [KEEPER_FD_LISTENER] = confinement->listener,
         [KEEPER_FD_VMM_OUTPUT] = vmm_output,
         [KEEPER_FD_VMM_PID] = vmm_pid,
+        [KEEPER_FD_PROC] = proc,
     };
 
-    if (arrange_fds(fds, ARRAY_SIZE(fds)) < 0)
+    if (arrange_fds(fds, proc < 0 ? KEEPER_FD_PROC : KEEPER_FD_PROC + 1) < 0)
         return FAIL_ERRNO(error, "cannot pass descriptors to the keeper");
     if (drop_privilege(confinement, error) < 0)
         return -1;
@@ -187,12 +189,27 @@ int confine_enter(const struct confinement *confinement, struct error *error)
                       error);
 }
 
+/* It shows only the jail's processes. Without root it takes the host's /proc to be in view. */
+static int open_own_proc(void)
+{
+    AUTO_CLOSE int context = fsopen("proc", FSOPEN_CLOEXEC);
+
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "subset", "pid", 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC,
+                   MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+}
+
 /* Returns only on failure, in either of the two processes. */
 static int run_vm(const struct confinement *confinement, struct error *error)
 {
     int output[2];
     int vmm_pid;
+    int proc = -1;
 
+    if (confinement->request->start.with_proc && (proc = open_own_proc()) < 0)
+        return FAIL_ERRNO(error, "cannot make a /proc for the keeper (see `airlock doctor`)");
     if (confine_enter(confinement, error) < 0)
         return -1;
     if (pipe2(output, O_CLOEXEC) < 0)
@@ -203,7 +220,7 @@ static int run_vm(const struct confinement *confinement, struct error *error)
     if (vmm < 0)
         return FAIL_ERRNO(error, "cannot start the VMM");
     return vmm == 0 ? run_vmm(confinement, output[1], error)
-                    : run_keeper(confinement, output[0], vmm_pid, error);
+                    : run_keeper(confinement, output[0], vmm_pid, proc, error);
 }
 
 /* Like the keeper, each of the two installs its own seccomp filter once it is loaded. */

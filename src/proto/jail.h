@@ -15,8 +15,13 @@
 #define JAIL_INITRAMFS "/vm/initramfs"
 #define JAIL_IMAGE "/vm/image"
 #define JAIL_DISK "/vm/disk"
+/* What a VM starts from, both read-only. For a boot the memory is empty and there is no state. */
 #define JAIL_MEMORY "/vm/memory"
 #define JAIL_STATE "/vm/state"
+/* What a save writes. The first is as large as the memory, with holes where that has not changed.
+ */
+#define JAIL_CHANGES "/vm/changes"
+#define JAIL_NEW_STATE "/vm/new-state"
 
 #define JAIL_TAP "tap0"
 
@@ -25,7 +30,12 @@ enum {
     KEEPER_FD_LISTENER = 3,
     KEEPER_FD_VMM_OUTPUT = 4,
     KEEPER_FD_VMM_PID = 5,
+    KEEPER_FD_PROC = 6, /* if asked for: a /proc of the jail's own that is mounted nowhere */
 };
+
+/* The VMM, as its keeper sees it. */
+#define JAIL_VMM_PID 2
+#define JAIL_VMM_PROC "2"
 
 /*
  * A root launcher runs each jail as this plus the keeper's pid, which no other jail on the host can

@@ -19,7 +19,7 @@ static const struct wire_layout layouts[] = {
                        FIELD(start.vmm_arguments), FIELD(start.vmm_environment),
                        FIELD(start.keeper_arguments), FIELD(start.read_only_files),
                        FIELD(start.writable_files), FIELD(start.vcpu), FIELD(start.memory_mib),
-                       FIELD(start.kvm), FIELD(start.background)}},
+                       FIELD(start.kvm), FIELD(start.background), FIELD(start.with_proc)}},
     [LAUNCH_STOP] = {true, {REQUEST_FIELDS}},
     [LAUNCH_PROMOTE] = {true, {REQUEST_FIELDS}},
     [LAUNCH_SET_CPU] = {true, {REQUEST_FIELDS, FIELD(set_cpu.vcpu)}},
@@ -41,8 +41,8 @@ static bool is_string_list(struct span list)
 
 static bool is_vm_file(const char *path)
 {
-    static const char *const files[] = {JAIL_KERNEL, JAIL_INITRAMFS, JAIL_IMAGE,
-                                        JAIL_DISK,   JAIL_MEMORY,    JAIL_STATE};
+    static const char *const files[] = {JAIL_KERNEL, JAIL_INITRAMFS, JAIL_IMAGE,   JAIL_DISK,
+                                        JAIL_MEMORY, JAIL_STATE,     JAIL_CHANGES, JAIL_NEW_STATE};
 
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
         if (text_equal(path, files[i]))

@@ -63,6 +63,7 @@ struct launch_message {
             uint32_t memory_mib;
             bool kvm;
             bool background;
+            bool with_proc;
         } start;
         struct {
             uint32_t vcpu;

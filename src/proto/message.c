@@ -48,7 +48,7 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_IDENTIFY] = {true,
                           {FIELD(identify.wall_ns), FIELD(identify.hostname),
                            FIELD(identify.machine_id), FIELD(identify.seed)}},
-    [MESSAGE_SET_CLOCK] = {true, {FIELD(set_clock.wall_ns)}},
+    [MESSAGE_SET_CLOCK] = {true, {FIELD(set_clock.wall_ns), FIELD(set_clock.seed)}},
     [MESSAGE_GET_USAGE] = {.defined = true},
     [MESSAGE_SPAWN] = {true,
                        {FIELD(spawn.id), FIELD(spawn.user), FIELD(spawn.cwd),
@@ -171,6 +171,9 @@ static bool is_in_range(const struct message *message)
         return message->connect.port > 0 && message->connect.port <= UINT16_MAX;
     case MESSAGE_IDENTIFY:
         return message->identify.seed.length == GUEST_SEED_SIZE;
+    case MESSAGE_SET_CLOCK:
+        return message->set_clock.seed.length == 0 ||
+               message->set_clock.seed.length == GUEST_SEED_SIZE;
     case MESSAGE_FILE_WRITE:
         return is_mode(message->file.mode) && is_metadata(message->file.metadata);
     case MESSAGE_FILE_MKDIR:

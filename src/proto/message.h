@@ -52,7 +52,7 @@ enum message_type {
 
     /* Requests to the agent; "->" marks the replies. */
     MESSAGE_PING = 64,        /* -> OK */
-    MESSAGE_QUIESCE = 65,     /* -> OK, once the disk is flushed, ahead of a base snapshot */
+    MESSAGE_QUIESCE = 65,     /* -> OK, once the disk is flushed */
     MESSAGE_IDENTIFY = 66,    /* -> OK */
     MESSAGE_SET_CLOCK = 67,   /* -> OK */
     MESSAGE_GET_USAGE = 68,   /* -> USAGE */
@@ -83,10 +83,10 @@ enum message_type {
     MESSAGE_CONNECT = 105,
 
     /* Requests that the keeper answers itself. */
-    MESSAGE_WATCH = 192,         /* -> READY once the agent has answered; closed when the VM ends */
-    MESSAGE_PAUSE = 193,         /* -> OK */
-    MESSAGE_RESUME = 194,        /* -> OK */
-    MESSAGE_SAVE = 195,          /* -> OK; pauses the VM and writes its memory and state files */
+    MESSAGE_WATCH = 192,  /* -> READY once the agent has answered; closed when the VM ends */
+    MESSAGE_PAUSE = 193,  /* -> OK */
+    MESSAGE_RESUME = 194, /* -> OK */
+    MESSAGE_SAVE = 195,   /* -> OK; pauses the VM, and writes JAIL_CHANGES and JAIL_NEW_STATE */
     MESSAGE_RESET_CHANNEL = 196, /* -> OK; drops the guest's transport and connects it again */
 
     /* Replies from the keeper. */
@@ -210,6 +210,7 @@ struct message {
         } identify;
         struct {
             int64_t wall_ns;
+            struct span seed; /* as above, or empty */
         } set_clock;
         /*
          * The DATA that follows holds NUL-terminated strings: the arguments, then NAME=value pairs

@@ -66,7 +66,7 @@ static int call(struct vmm *vmm, const char *target, json_t *body, struct error 
         vmm_receive(vmm, reply_take_http, &reply, error) < 0)
         return -1;
     if (reply.kind != REPLY_SUCCESS)
-        return FAIL(error, ERROR_INTERNAL, "Firecracker's %s: %s", target, reply.text);
+        return FAIL(error, reply_error_code(&reply), "Firecracker's %s: %s", target, reply.text);
     return 0;
 }
 
@@ -156,14 +156,14 @@ static int firecracker_boot(struct vmm *vmm, struct error *error)
     return CALL(vmm, error, "PUT /actions", "{s:s}", "action_type", "InstanceStart");
 }
 
-/* The File backend maps the memory privately. */
+/* The File backend maps the memory privately. Tracking is no part of a snapshot. */
 static int firecracker_restore(struct vmm *vmm, struct error *error)
 {
     if (connect_and_limit_console(vmm, error) < 0)
         return -1;
-    return CALL(vmm, error, "PUT /snapshot/load", "{s:s, s:{s:s, s:s}, s:b}", "snapshot_path",
+    return CALL(vmm, error, "PUT /snapshot/load", "{s:s, s:{s:s, s:s}, s:b, s:b}", "snapshot_path",
                 JAIL_STATE, "mem_backend", "backend_type", "File", "backend_path", JAIL_MEMORY,
-                "resume_vm", true);
+                "track_dirty_pages", true, "resume_vm", true);
 }
 
 static int firecracker_pause(struct vmm *vmm, struct error *error)
@@ -176,11 +176,11 @@ static int firecracker_resume(struct vmm *vmm, struct error *error)
     return CALL(vmm, error, "PATCH /vm", "{s:s}", "state", "Resumed");
 }
 
-/* The difference from a VM that never ran is all of it, and leaves untouched pages as holes. */
+/* Each Diff holds the pages written since the last, and is laid over those in the file. */
 static int firecracker_save(struct vmm *vmm, struct error *error)
 {
     return CALL(vmm, error, "PUT /snapshot/create", "{s:s, s:s, s:s}", "snapshot_type", "Diff",
-                "snapshot_path", JAIL_STATE, "mem_file_path", JAIL_MEMORY);
+                "snapshot_path", JAIL_NEW_STATE, "mem_file_path", JAIL_CHANGES);
 }
 
 const struct runtime runtime_firecracker = {

@@ -21,9 +21,13 @@ struct machine {
     bool restore; /* from a snapshot, instead of booting */
 };
 
-/* Rises with any change to a runtime's devices or kernel arguments, which snapshots depend on. */
+/*
+ * Rises with any change to a runtime's devices or kernel arguments. Saved states depend on those,
+ * so a runtime must go on describing each earlier machine too.
+ */
 #define MACHINE_VERSION 1
 
+#define GUEST_PAGE_SIZE KIB(4)
 #define GUEST_MAC "02:00:a9:fe:00:15"
 /* A guest that panics or reboots ends its VMM. */
 #define GUEST_KERNEL_ARGUMENTS "rdinit=/airlock-agent console=ttyS0 quiet panic=-1"

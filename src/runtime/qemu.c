@@ -4,10 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Memory is in its file already, so a migration stream holds only the devices. */
-#define PREPARE_MIGRATION                                                                          \
-    "{'capabilities': [{'capability': 'x-ignore-shared', 'state': true},"                          \
-    " {'capability': 'events', 'state': true}]}"
+#define ANNOUNCE_MIGRATION "{'capabilities': [{'capability': 'events', 'state': true}]}"
 
 enum awaited {
     AWAIT_REPLY,
@@ -30,7 +27,7 @@ static int execute(struct vmm *vmm, const char *command, const char *arguments, 
             return -1;
         if (reply.kind == REPLY_FAILURE ||
             (reply.kind == REPLY_MIGRATION && text_equal(reply.text, "failed")))
-            return FAIL(error, ERROR_INTERNAL, "QEMU's %s: %s", command, reply.text);
+            return FAIL(error, reply_error_code(&reply), "QEMU's %s: %s", command, reply.text);
         if (reply.kind == REPLY_SUCCESS)
             answered = true;
         if (reply.kind == REPLY_MIGRATION && text_equal(reply.text, "completed"))
@@ -39,16 +36,17 @@ static int execute(struct vmm *vmm, const char *command, const char *arguments, 
     return 0;
 }
 
-static int migrate(struct vmm *vmm, const char *command, int access, struct error *error)
+/* Memory is in its file already, so this migration holds only the devices. */
+static int load_devices(struct vmm *vmm, struct error *error)
 {
-    AUTO_CLOSE int state = open(JAIL_STATE, access | O_CLOEXEC);
+    AUTO_CLOSE int state = open(JAIL_STATE, O_RDONLY | O_CLOEXEC);
 
     if (state < 0)
         return FAIL_ERRNO(error, "cannot open " JAIL_STATE);
-    if (execute(vmm, "migrate-set-capabilities", PREPARE_MIGRATION, -1, AWAIT_REPLY, error) < 0 ||
+    if (execute(vmm, "migrate-set-capabilities", ANNOUNCE_MIGRATION, -1, AWAIT_REPLY, error) < 0 ||
         execute(vmm, "getfd", "{'fdname': 'state'}", state, AWAIT_REPLY, error) < 0)
         return -1;
-    return execute(vmm, command, "{'uri': 'fd:state'}", -1, AWAIT_MIGRATION, error);
+    return execute(vmm, "migrate-incoming", "{'uri': 'fd:state'}", -1, AWAIT_MIGRATION, error);
 }
 
 /* The command line has described the machine; QEMU starts it unless it expects a snapshot. */
@@ -71,18 +69,23 @@ static int qemu_resume(struct vmm *vmm, struct error *error)
 
 static int qemu_restore(struct vmm *vmm, struct error *error)
 {
-    if (qemu_boot(vmm, error) < 0 || migrate(vmm, "migrate-incoming", O_RDONLY, error) < 0)
+    if (qemu_boot(vmm, error) < 0 || load_devices(vmm, error) < 0)
         return -1;
     return qemu_resume(vmm, error);
 }
 
+/* Despite its name the command needs no Xen. It is the one way to save devices without memory. */
 static int qemu_save(struct vmm *vmm, struct error *error)
 {
-    return migrate(vmm, "migrate", O_WRONLY | O_TRUNC, error);
+    if (execute(vmm, "xen-save-devices-state", "{'filename': '" JAIL_NEW_STATE "', 'live': false}",
+                -1, AWAIT_REPLY, error) < 0)
+        return -1;
+    return qemu_save_memory(vmm, error);
 }
 
 const struct runtime runtime_qemu = {
     .name = "qemu",
+    .needs_proc = true,
     .probe = qemu_probe,
     .command = qemu_command,
     .boot = qemu_boot,

@@ -154,17 +154,18 @@ void qemu_command(const struct machine *machine, struct buffer *arguments,
     STRINGS_ADD(arguments, "-m");
     strings_add(arguments, "%u", machine->shape.memory_mib);
 
-    /* A booting VM writes through to the file, so saving it copies no memory. */
     STRINGS_ADD(arguments, "-object");
-    strings_add(arguments, "memory-backend-file,id=ram,size=%uM,share=%s,mem-path=" JAIL_MEMORY,
-                machine->shape.memory_mib, machine->restore ? "off" : "on");
+    strings_add(arguments, "memory-backend-file,id=ram,size=%uM,share=off,mem-path=" JAIL_MEMORY,
+                machine->shape.memory_mib);
     add_devices(machine, arguments);
 
-    STRINGS_ADD(environment, "QEMU_MODULE_DIR=" JAIL_VMM_TOOLS);
-    if (machine->restore) {
-        STRINGS_ADD(arguments, "-incoming", "defer");
-        STRINGS_ADD(environment, "LD_PRELOAD=" JAIL_VMM_TOOLS "/" SHIM);
-    } else {
+    STRINGS_ADD(environment, "QEMU_MODULE_DIR=" JAIL_VMM_TOOLS,
+                "LD_PRELOAD=" JAIL_VMM_TOOLS "/" SHIM);
+    /* A state of the devices alone has neither a configuration before it nor a description after.
+     */
+    if (machine->restore)
+        STRINGS_ADD(arguments, "-incoming", "defer", "-global", "migration.send-configuration=off",
+                    "-machine", "suppress-vmdesc=on");
+    else
         add_kernel(machine, arguments);
-    }
 }

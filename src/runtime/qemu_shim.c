@@ -1,5 +1,5 @@
 /*
- * Preloaded into a QEMU that restores a snapshot. All clones share one memory file, so it is
+ * Preloaded into QEMU. All clones share one memory file, so it is
  * mounted read-only. QEMU maps it privately, but before 8.2 insists on opening it for writing, and
  * on punching a hole in it before it drops the pages that a guest has freed. Neither is needed.
  * This is for function only: the mount is what protects the file.

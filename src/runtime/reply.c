@@ -92,3 +92,8 @@ struct reply reply_take_http(struct span *input)
     const char *text = json_string_value(json_object_get(fault, "fault_message"));
     return reply_of(REPLY_FAILURE, text ? text : "no reason given");
 }
+
+enum error_code reply_error_code(const struct reply *reply)
+{
+    return strstr(reply->text, "No space left on device") ? ERROR_DISK_FULL : ERROR_INTERNAL;
+}

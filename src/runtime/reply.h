@@ -1,6 +1,7 @@
 /* What VMMs say on their control sockets. No I/O happens here, and nothing is trusted. */
 #pragma once
 
+#include "base/error.h"
 #include "base/span.h"
 
 #define REPLY_TEXT_SIZE 400
@@ -22,3 +23,6 @@ struct reply {
 /* Each takes one reply from the front of `input`: a line of QMP, or an HTTP response. */
 struct reply reply_take_qmp(struct span *input);
 struct reply reply_take_http(struct span *input);
+
+/* For a failure. A VMM tells a full disk only in words. */
+enum error_code reply_error_code(const struct reply *reply);

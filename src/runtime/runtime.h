@@ -19,6 +19,8 @@ struct runtime {
     const char *name;
     /* Each jail gets its own copy of the program, so that no two VMMs share its pages. */
     bool copies_program;
+    /* Its save needs KEEPER_FD_PROC. */
+    bool needs_proc;
 
     /* These two run in the server. */
     int (*probe)(struct installation *installation, struct error *error);
@@ -30,7 +32,10 @@ struct runtime {
     int (*restore)(struct vmm *vmm, struct error *error);
     int (*pause)(struct vmm *vmm, struct error *error);
     int (*resume)(struct vmm *vmm, struct error *error);
-    /* Writes JAIL_MEMORY and JAIL_STATE of a VM that was booted and is paused. */
+    /*
+     * For a paused VM. Writes its devices to JAIL_NEW_STATE, and leaves in JAIL_CHANGES each page
+     * that has changed since it was started. After a failure the VM can go on, and be saved again.
+     */
     int (*save)(struct vmm *vmm, struct error *error);
 
     /* What to send first on each connection to VMM_CHANNEL_SOCKET, to reach the agent. */

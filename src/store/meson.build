@@ -9,6 +9,7 @@ store = declare_dependency(
     'schema.c',
     'secrets.c',
     'sessions.c',
+    'snapshots.c',
     'store.c',
     'tenants.c',
     'terms.c',

@@ -3,16 +3,22 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/query.h"
+#include "store/snapshots.h"
 
 #define COLUMNS                                                                                    \
-    "id, tenant, ordinal, name, state, failure, template, template_digest, base, runtime, "        \
-    "isolation, default_user, env, metadata, requested_vcpu, requested_memory_mib, "               \
-    "requested_disk_mib, vcpu, memory_mib, disk_mib, created_at, updated_at, network_policy, "     \
-    "grants"
+    "id, tenant, ordinal, name, state, failure, template, template_digest, blueprint, "            \
+    "saved_state, idle_policy, default_user, env, metadata, requested_vcpu, "                      \
+    "requested_memory_mib, requested_disk_mib, vcpu, memory_mib, disk_mib, created_at, "           \
+    "updated_at, network_policy, grants, accessed_at, commanded_at, rolling"
 
 static const char *const state_names[SANDBOX_STATE_COUNT] = {
-    [SANDBOX_CREATING] = "creating", [SANDBOX_STARTING] = "starting", [SANDBOX_RUNNING] = "running",
-    [SANDBOX_DELETING] = "deleting", [SANDBOX_DELETED] = "deleted",   [SANDBOX_FAILED] = "failed",
+    [SANDBOX_CREATING] = "creating",   [SANDBOX_RUNNING] = "running",
+    [SANDBOX_PAUSED] = "paused",       [SANDBOX_SUSPENDED] = "suspended",
+    [SANDBOX_STOPPED] = "stopped",     [SANDBOX_FAILED] = "failed",
+    [SANDBOX_DELETING] = "deleting",   [SANDBOX_DELETED] = "deleted",
+    [SANDBOX_STARTING] = "starting",   [SANDBOX_PAUSING] = "pausing",
+    [SANDBOX_RESUMING] = "resuming",   [SANDBOX_SUSPENDING] = "suspending",
+    [SANDBOX_RESTORING] = "restoring", [SANDBOX_STOPPING] = "stopping",
 };
 
 const char *sandbox_state_name(enum sandbox_state state)
@@ -36,14 +42,14 @@ void sandbox_record_release(struct sandbox_record *record)
     free(record->failure);
     free(record->template_name);
     free(record->template_digest);
-    free(record->base);
-    free(record->runtime);
-    free(record->isolation);
+    json_decref(record->blueprint);
     free(record->user);
     json_decref(record->env);
     json_decref(record->metadata);
     json_decref(record->network_policy);
     json_decref(record->grants);
+    json_decref(record->idle_policy);
+    json_decref(record->rolling);
     *record = (struct sandbox_record){0};
 }
 
@@ -53,16 +59,18 @@ int store_insert_sandbox(struct store *store, const struct sandbox_record *recor
     return STORE_RUN(
         store, error,
         "INSERT INTO sandboxes (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, "
-        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)",
+        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27)",
         SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_INT(record->ordinal),
         SQL_TEXT(record->name), SQL_TEXT(state_names[record->state]), SQL_TEXT(record->failure),
-        SQL_TEXT(record->template_name), SQL_TEXT(record->template_digest), SQL_TEXT(record->base),
-        SQL_TEXT(record->runtime), SQL_TEXT(record->isolation), SQL_TEXT(record->user),
-        SQL_JSON(record->env), SQL_JSON(record->metadata), SQL_INT(record->requested.vcpu),
-        SQL_INT(record->requested.memory_mib), SQL_INT(record->requested.disk_mib),
-        SQL_INT(record->shape.vcpu), SQL_INT(record->shape.memory_mib),
-        SQL_INT(record->shape.disk_mib), SQL_INT(record->created_ms), SQL_INT(record->updated_ms),
-        SQL_JSON(record->network_policy), SQL_JSON(record->grants));
+        SQL_TEXT(record->template_name), SQL_TEXT(record->template_digest),
+        SQL_JSON(record->blueprint), SQL_TEXT(record->saved), SQL_JSON(record->idle_policy),
+        SQL_TEXT(record->user), SQL_JSON(record->env), SQL_JSON(record->metadata),
+        SQL_INT(record->requested.vcpu), SQL_INT(record->requested.memory_mib),
+        SQL_INT(record->requested.disk_mib), SQL_INT(record->shape.vcpu),
+        SQL_INT(record->shape.memory_mib), SQL_INT(record->shape.disk_mib),
+        SQL_INT(record->created_ms), SQL_INT(record->updated_ms), SQL_JSON(record->network_policy),
+        SQL_JSON(record->grants), SQL_INT(record->accessed_ms), SQL_INT(record->commanded_ms),
+        SQL_JSON(record->rolling));
 }
 
 int store_update_sandbox(struct store *store, const struct sandbox_record *record,
@@ -71,15 +79,22 @@ int store_update_sandbox(struct store *store, const struct sandbox_record *recor
     return STORE_RUN(store, error,
                      "UPDATE sandboxes SET state = $2, failure = $3, metadata = $4, "
                      "requested_vcpu = $5, requested_memory_mib = $6, updated_at = $7, "
-                     "network_policy = $8 WHERE id = $1",
+                     "network_policy = $8, blueprint = $9, saved_state = $10, idle_policy = $11, "
+                     "accessed_at = $12, commanded_at = $13, rolling = $14 WHERE id = $1",
                      SQL_TEXT(record->id), SQL_TEXT(state_names[record->state]),
                      SQL_TEXT(record->failure), SQL_JSON(record->metadata),
                      SQL_INT(record->requested.vcpu), SQL_INT(record->requested.memory_mib),
-                     SQL_INT(record->updated_ms), SQL_JSON(record->network_policy));
+                     SQL_INT(record->updated_ms), SQL_JSON(record->network_policy),
+                     SQL_JSON(record->blueprint), SQL_TEXT(record->saved),
+                     SQL_JSON(record->idle_policy), SQL_INT(record->accessed_ms),
+                     SQL_INT(record->commanded_ms), SQL_JSON(record->rolling));
 }
 
 int store_delete_sandbox(struct store *store, const char *id, struct error *error)
 {
+    if (STORE_RUN(store, error, "DELETE FROM snapshots WHERE sandbox_id = $1 AND tier <> $2",
+                  SQL_TEXT(id), SQL_TEXT(snapshot_tier_name(SNAPSHOT_LASTING))) < 0)
+        return -1;
     return STORE_RUN(store, error, "DELETE FROM sandboxes WHERE id = $1", SQL_TEXT(id));
 }
 
@@ -109,9 +124,8 @@ int store_load_sandboxes(struct store *store,
             .failure = rows_text_copy(&rows, 5),
             .template_name = rows_text_copy(&rows, 6),
             .template_digest = rows_text_copy(&rows, 7),
-            .base = rows_text_copy(&rows, 8),
-            .runtime = rows_text_copy(&rows, 9),
-            .isolation = rows_text_copy(&rows, 10),
+            .blueprint = rows_json(&rows, 8),
+            .idle_policy = rows_json(&rows, 10),
             .user = rows_text_copy(&rows, 11),
             .env = rows_json(&rows, 12),
             .metadata = rows_json(&rows, 13),
@@ -121,7 +135,11 @@ int store_load_sandboxes(struct store *store,
             .updated_ms = rows_int(&rows, 21),
             .network_policy = rows_json(&rows, 22),
             .grants = rows_json(&rows, 23),
+            .accessed_ms = rows_int(&rows, 24),
+            .commanded_ms = rows_int(&rows, 25),
+            .rolling = rows_json(&rows, 26),
         };
+        text_copy(record.saved, sizeof(record.saved), rows_text(&rows, 9));
         text_copy(record.id, sizeof(record.id), rows_text(&rows, 0));
         visit(context, &record);
     }

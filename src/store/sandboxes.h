@@ -9,11 +9,20 @@
 /* Stored by name. */
 enum sandbox_state {
     SANDBOX_CREATING,
-    SANDBOX_STARTING,
     SANDBOX_RUNNING,
+    SANDBOX_PAUSED,
+    SANDBOX_SUSPENDED,
+    SANDBOX_STOPPED,
+    SANDBOX_FAILED,
     SANDBOX_DELETING,
     SANDBOX_DELETED,
-    SANDBOX_FAILED,
+    /* These are only shown. The record keeps the last state that a crash could go back to. */
+    SANDBOX_STARTING,
+    SANDBOX_PAUSING,
+    SANDBOX_RESUMING,
+    SANDBOX_SUSPENDING,
+    SANDBOX_RESTORING,
+    SANDBOX_STOPPING,
     SANDBOX_STATE_COUNT,
 };
 
@@ -28,12 +37,12 @@ struct sandbox_record {
     int64_t ordinal;
     char *name; /* or NULL */
     enum sandbox_state state;
-    char *failure;         /* why it failed, or NULL */
+    char *failure;         /* why its VM ended or did not start, or NULL */
     char *template_name;   /* the reference as the caller wrote it */
     char *template_digest; /* "sha256:" and hex */
-    char *base;            /* the key of the base snapshot that it was restored from */
-    char *runtime;
-    char *isolation;
+    json_t *blueprint;     /* of its last VM, as in core/blueprint.h */
+    /* The saved state that it will start from. If "", its disk is the one in its VM's directory. */
+    char saved[ID_SIZE];
     char *user;  /* commands and file operations run as this one by default */
     json_t *env; /* the template's variables, overridden by the caller's */
     json_t *metadata;
@@ -41,6 +50,10 @@ struct sandbox_record {
     json_t *grants;         /* of secrets, as secrets_grant made them */
     struct shape requested; /* 0 where the caller gave nothing */
     struct shape shape;     /* what the VM really has */
+    json_t *idle_policy;    /* normalised; NULL for the default */
+    int64_t accessed_ms;    /* when a client last used it, as far as that has been stored */
+    int64_t commanded_ms;   /* the same, for commands alone */
+    json_t *rolling;        /* how it takes rolling checkpoints, or NULL */
     int64_t created_ms;
     int64_t updated_ms;
 };
@@ -49,9 +62,10 @@ void sandbox_record_release(struct sandbox_record *record);
 
 int store_insert_sandbox(struct store *store, const struct sandbox_record *record,
                          struct error *error);
-/* Writes the members that can change: state, failure, metadata, policy, requested, updated_ms. */
+/* Writes the members that can change. */
 int store_update_sandbox(struct store *store, const struct sandbox_record *record,
                          struct error *error);
+/* With the snapshots that do not outlive it. */
 int store_delete_sandbox(struct store *store, const char *id, struct error *error);
 
 /* Every tenant's sandboxes, oldest first. `visit` takes over the record's content. */

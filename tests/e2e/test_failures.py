@@ -136,9 +136,10 @@ def test_a_dying_jail_fails_that_sandbox_alone(server, sandbox, fresh_sandbox, v
 
     assert cause in failure_of(fresh_sandbox)["message"]
     directory = server.data_dir / "vms" / fresh_sandbox.id
-    wait_until(lambda: not directory.exists(), "the removal of its files")
+    wait_until(lambda: os.listdir(directory) == ["disk"], "the removal of all but its disk")
     assert sandbox.sh("echo neighbour") == "neighbour"
     fresh_sandbox.delete()
+    assert not directory.exists()
 
 
 def test_a_frozen_vmm_holds_up_nobody_and_can_be_deleted(server, sandbox, fresh_sandbox):

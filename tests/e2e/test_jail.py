@@ -18,7 +18,7 @@ from harness.server import start_time
 PROBE = BUILD_DIR / "tests/e2e/probe/jail-probe"
 JAIL_FILES = re.compile(
     r"/|/lib64|/run|/dev(/kvm|/net|/net/tun)?|/(vmm|keeper)(/[^/]+)?"
-    r"|/vm(/(kernel|initramfs|image|disk|memory|state))?"
+    r"|/vm(/(kernel|initramfs|image|disk|memory|state|changes|new-state))?"
 )
 
 
@@ -73,7 +73,7 @@ def test_a_vmm_sees_only_its_own_files(probed, unconfined):
     assert [path for path in probed["file"] if not JAIL_FILES.fullmatch(path)] == []
     assert (probed["host file"], unconfined["host file"]) == (["ENOENT"], ["done"])
     assert probed["last descriptor"] == ["2"]
-    assert {variable.partition("=")[2] for variable in probed["variable"]} == {"/vmm"}
+    assert all(variable.partition("=")[2].startswith("/vmm") for variable in probed["variable"])
 
 
 def test_a_vmm_can_change_only_its_own_disk(probed):

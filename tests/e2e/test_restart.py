@@ -19,8 +19,10 @@ def test_a_new_server_adopts_sandboxes_and_collects_the_rest(make_server):
     server.start()
 
     assert kept.sh("cat /tmp/file") == "before"
-    wait_until(lambda: lost.get()["state"] == "failed", "the lost sandbox to be noticed")
-    wait_until(lambda: os.listdir(server.data_dir / "vms") == [kept.id], "remains to be collected")
+    wait_until(lambda: lost.state == "stopped", "the lost sandbox to be noticed")
+    vms = server.data_dir / "vms"
+    wait_until(lambda: set(os.listdir(vms)) == {kept.id, lost.id}, "remains to be collected")
+    assert os.listdir(vms / lost.id) == ["disk"]
 
 
 def test_without_its_launcher_the_server_ends_and_a_new_pair_carries_on(make_server):

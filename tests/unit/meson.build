@@ -25,6 +25,7 @@ unit_tests = {
   'channel': [proto],
   'credentials': [gateway_secrets],
   'decode': [http_decode, dependency('libbrotlienc')],
+  'delta': [core],
   'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
   'gateway_audit': [proto, declare_dependency(sources: '../../src/gateway/audit.c')],

@@ -75,7 +75,8 @@ TEST(requests_keep_their_encoding)
     EXPECT("\x41", MESSAGE_QUIESCE);
     EXPECT("\x42" U64("\1") "h\0m\0" U32("\x20") SEED,
            MESSAGE_IDENTIFY, .identify = {1, "h", "m", LITERAL(SEED)});
-    EXPECT("\x43" U64("\1"), MESSAGE_SET_CLOCK, .set_clock = {1});
+    EXPECT("\x43" U64("\1") U32("\0"), MESSAGE_SET_CLOCK, .set_clock = {1});
+    EXPECT("\x43" U64("\1") U32("\x20") SEED, MESSAGE_SET_CLOCK, .set_clock = {1, LITERAL(SEED)});
     EXPECT("\x44", MESSAGE_GET_USAGE);
     EXPECT("\x45" "p\0u\0/\0" U32("\2") "\1" U32("\3") U32("\4") U64("\5") "t\0" U32("\6"),
            MESSAGE_SPAWN, .spawn = {"p", "u", "/", 2, true, 3, 4, 5, "t", 6});

@@ -65,7 +65,8 @@ struct sandbox *sandbox_find(UNUSED struct core *core, UNUSED const char *tenant
     return &the_sandbox;
 }
 
-int sandbox_check_usable(UNUSED const struct sandbox *sandbox, UNUSED struct error *error)
+int sandbox_use(UNUSED struct sandbox *sandbox, UNUSED enum activity activity,
+                UNUSED struct error *error)
 {
     return 0;
 }

@@ -13,7 +13,6 @@ enum e2b_state e2b_state_of(const struct sandbox *sandbox)
 {
     switch (sandbox->record.state) {
     case SANDBOX_CREATING:
-    case SANDBOX_STARTING:
     case SANDBOX_RUNNING:
         return E2B_RUNNING;
     default:

@@ -58,7 +58,7 @@ static int create_sandbox(struct call *call, struct error *error)
     /* Now, so that it ends even if the client leaves. An unknown template has made no sandbox. */
     struct sandbox *sandbox = e2b_sandbox_of(call, &operation, error);
     if (sandbox && terms_start(sandbox, &create.terms, error) < 0) {
-        sandbox_delete(sandbox, NULL, &operation, &(struct error){0});
+        sandbox_act(sandbox, OPERATION_DELETE, NULL, NULL, &operation, &(struct error){0});
         return -1;
     }
     return e2b_await_or(call, &operation, reply_created, discard, error);
@@ -78,7 +78,7 @@ static int kill_sandbox(struct call *call, struct error *error)
     struct sandbox *sandbox = e2b_sandbox_named(call, call_parameter(call, "sandbox_id"), error);
     struct operation_record operation;
 
-    if (!sandbox || sandbox_delete(sandbox, NULL, &operation, error) < 0)
+    if (!sandbox || sandbox_act(sandbox, OPERATION_DELETE, NULL, NULL, &operation, error) < 0)
         return -1;
     return e2b_await(call, &operation, e2b_reply_done, error);
 }

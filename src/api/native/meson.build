@@ -15,6 +15,7 @@ openapi_source = custom_target(
     'openapi/embed.py',
     'openapi/common.json',
     'openapi/files.json',
+    'openapi/lifecycle.json',
     'openapi/network.json',
     'openapi/ports.json',
     'openapi/processes.json',
@@ -32,6 +33,7 @@ openapi_source = custom_target(
 native_api = declare_dependency(
   link_with: static_library(
     'native-api',
+    'actions.c',
     'audit.c',
     'discovery.c',
     'file_changes.c',
@@ -51,6 +53,7 @@ native_api = declare_dependency(
     'secrets.c',
     'session_socket.c',
     'sessions.c',
+    'snapshots.c',
     'streams.c',
     'templates.c',
     'tenants.c',

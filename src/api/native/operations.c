@@ -17,16 +17,43 @@ struct wait {
     uv_timer_t timer;
 };
 
+static json_t *children_to_json(const struct operation_record *fork)
+{
+    json_t *results = json_array();
+    char id[ID_SIZE];
+
+    for (uint32_t i = 0; i < fork->arguments.count; i++) {
+        operation_child_id(fork, i, id);
+        json_array_append_new(results, json_pack("{ss}", "sandbox_id", id));
+    }
+    return json_pack("{ss so}", "type", "fork", "results", results);
+}
+
+static json_t *response_to_json(const struct operation_record *operation, const char *action)
+{
+    char snapshot_id[ID_SIZE];
+
+    operation_snapshot_id(operation, snapshot_id);
+    // clang-format off
+    return json_pack("{sb ss ss so* ss*}",
+                     "ok", true,
+                     "action", action,
+                     "sandbox_id", operation->sandbox_id,
+                     "already_completed", operation->was_needless ? json_true() : NULL,
+                     "snapshot_id", operation->kind == OPERATION_CHECKPOINT ? snapshot_id : NULL);
+    // clang-format on
+}
+
 static json_t *result_to_json(const struct operation_record *operation)
 {
     if (operation->state != OPERATION_SUCCEEDED)
         return json_null();
+    if (operation->kind == OPERATION_FORK)
+        return children_to_json(operation);
 
     const char *action =
         operation->kind == OPERATION_CREATE ? NULL : operation_kind_name(operation->kind);
-    json_t *response = action ? json_pack("{sb ss ss}", "ok", true, "action", action, "sandbox_id",
-                                          operation->sandbox_id)
-                              : NULL;
+    json_t *response = action ? response_to_json(operation, action) : NULL;
     // clang-format off
     return json_pack("{ss ss ss ss? so?}",
                      "type", "sandbox",
@@ -48,7 +75,8 @@ static json_t *operation_to_json(const struct operation_record *operation)
 
     // clang-format off
     if (operation->error_code) {
-        error_code = error_spell(operation->error_code).code;
+        error_code = operation->state == OPERATION_EXPIRED ? "operation_failed"
+                                                           : error_spell(operation->error_code).code;
         terminal_error = json_pack("{ss ss so ss*}",
                                    "operation_id", operation->id,
                                    "kind", kind,

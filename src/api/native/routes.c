@@ -13,6 +13,8 @@ const struct route *const route_tables[] = {
     file_change_routes,
     template_routes,
     secret_routes,
+    action_routes,
+    snapshot_routes,
     audit_routes,
     key_routes,
     tenant_routes,

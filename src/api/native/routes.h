@@ -6,6 +6,7 @@
 #define PROXY_SEGMENT "/proxy"
 #define PROXY_ROUTE "/v1/sessions/{session_id}" PROXY_SEGMENT "*"
 
+extern const struct route action_routes[];
 extern const struct route audit_routes[];
 extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
@@ -18,6 +19,7 @@ extern const struct route process_routes[];
 extern const struct route sandbox_routes[];
 extern const struct route secret_routes[];
 extern const struct route session_routes[];
+extern const struct route snapshot_routes[];
 extern const struct route stream_routes[];
 extern const struct route template_routes[];
 extern const struct route tenant_routes[];

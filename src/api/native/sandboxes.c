@@ -8,6 +8,7 @@
 #include "api/native/routes.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/blueprint.h"
 #include "core/template.h"
 
 #define NAME_LENGTH_MAX 256
@@ -21,32 +22,36 @@ static json_t *condition(const char *type, const char *status, const char *reaso
                      "message", json_text(message));
 }
 
-static json_t *conditions_to_json(const struct sandbox_record *record)
+static json_t *conditions_to_json(const struct sandbox_record *record, enum sandbox_state shown)
 {
-    const char *state = sandbox_state_name(record->state);
-    bool is_placed = record->state != SANDBOX_CREATING;
+    const char *state = sandbox_state_name(shown);
+    bool is_placed = shown != SANDBOX_CREATING;
 
     return json_pack("[oo]",
-                     condition("ready", record->state == SANDBOX_RUNNING ? "true" : "false", state,
+                     condition("ready", shown == SANDBOX_RUNNING ? "true" : "false", state,
                                record->failure ? record->failure : ""),
                      condition("network_ready", is_placed ? "true" : "unknown",
                                is_placed ? "placed" : state, ""));
 }
 
-static json_t *sandbox_to_json(const struct sandbox_record *record)
+static json_t *sandbox_to_json(const struct sandbox *sandbox)
 {
+    const struct sandbox_record *record = &sandbox->record;
+    struct blueprint blueprint = blueprint_read(record->blueprint);
+    enum sandbox_state state = sandbox_state(sandbox);
+
     // clang-format off
     return json_pack("{ss ss? ss sO ss? so ss ss ss ss so so sn sn sn so so}",
                      "id", record->id,
                      "name", record->name,
-                     "state", sandbox_state_name(record->state),
+                     "state", sandbox_state_name(state),
                      "metadata", record->metadata,
-                     "failure_code", record->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
-                     "conditions", conditions_to_json(record),
+                     "failure_code", state == SANDBOX_FAILED ? "runtime_failure" : NULL,
+                     "conditions", conditions_to_json(record, state),
                      "template", record->template_name,
                      "template_digest", record->template_digest,
-                     "runtime", record->runtime,
-                     "isolation", record->isolation,
+                     "runtime", blueprint.runtime,
+                     "isolation", blueprint.isolation,
                      "resources", json_shape(record->requested),
                      "effective_resources", json_shape(record->shape),
                      "expires_at",
@@ -191,7 +196,9 @@ static int start_delete(struct call *call, struct operation_record *operation, s
 {
     struct sandbox *sandbox = call_sandbox(call, error);
 
-    return sandbox ? sandbox_delete(sandbox, call->idempotency, operation, error) : -1;
+    return sandbox
+               ? sandbox_act(sandbox, OPERATION_DELETE, NULL, call->idempotency, operation, error)
+               : -1;
 }
 
 /* Routes. */
@@ -215,7 +222,7 @@ static int get_sandbox(struct call *call, struct error *error)
 {
     const struct sandbox *sandbox = call_sandbox(call, error);
 
-    return sandbox ? call_reply(call, 200, sandbox_to_json(&sandbox->record)) : -1;
+    return sandbox ? call_reply(call, 200, sandbox_to_json(sandbox)) : -1;
 }
 
 static int list_sandboxes(struct call *call, struct error *error)
@@ -234,7 +241,7 @@ static int list_sandboxes(struct call *call, struct error *error)
     size_t bytes = 0;
     int taken = 0;
     for (; taken < LESSER(count, page.limit); taken++) {
-        AUTO_JSON json_t *item = sandbox_to_json(&sandboxes[taken]->record);
+        AUTO_JSON json_t *item = sandbox_to_json(sandboxes[taken]);
 
         bytes += json_dumpb(item, NULL, 0, JSON_COMPACT);
         if (taken > 0 && bytes > PAGE_BYTES_MAX)

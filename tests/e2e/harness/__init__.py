@@ -1,6 +1,6 @@
 """Drives the real binaries for the end-to-end tests. conftest.py has the fixtures."""
 
-from . import sse
+from . import counter, sse
 from .api import Api, expect
 from .cli import Cli
 from .sandbox import Result, Sandbox
@@ -18,6 +18,7 @@ __all__ = [
     "Result",
     "Sandbox",
     "Server",
+    "counter",
     "deadline",
     "expect",
     "sse",

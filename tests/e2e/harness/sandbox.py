@@ -59,6 +59,27 @@ class Sandbox:
         )
         self.api.operate("PATCH", self.path, json={"network_policy": change})
 
+    @property
+    def state(self):
+        return self.get()["state"]
+
+    def act(self, verb, **body):
+        """The operation of an action such as "suspend", once it has succeeded."""
+        return self.api.operate("POST", f"{self.path}:{verb}", json=body or None)
+
+    def attempt(self, verb, **body):
+        """The same, however it ended."""
+        response = self.api.post(f"{self.path}:{verb}", json=body or None, headers=PREFER_WAIT)
+        return self.api.finished(expect(response, 202)["operation_id"])
+
+    def checkpoint(self, **body):
+        """The id of the new snapshot."""
+        return self.act("checkpoint", **body)["result"]["controller_response"]["snapshot_id"]
+
+    def fork(self, count):
+        results = self.act("fork", count=count)["result"]["results"]
+        return [Sandbox(self.api, result["sandbox_id"]) for result in results]
+
     def delete(self):
         return self.api.operate("DELETE", self.path)
 

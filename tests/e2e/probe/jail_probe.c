@@ -99,7 +99,7 @@ static int probe(void)
         if (fcntl(fd, F_GETFD) >= 0)
             last_descriptor = fd;
     }
-    report = fopen("/vm/state", "w");
+    report = fopen("/vm/new-state", "w");
     if (!report)
         return 1;
     fprintf(report, "last descriptor=%d\n", last_descriptor);

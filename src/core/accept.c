@@ -1,0 +1,299 @@
+/* Accepting requests about sandboxes, as operations. lifecycle.c carries those out. */
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "core/admission.h"
+#include "core/blueprint.h"
+#include "core/lifecycle.h"
+#include "core/pool.h"
+#include "core/secret.h"
+#include "core/snapshot.h"
+#include "core/template.h"
+#include "core/trust.h"
+
+#define QUEUED_OPERATIONS_MAX 64
+
+typedef int record_writer(struct store *store, const struct sandbox_record *record,
+                          struct error *error);
+
+/* In one transaction: the operation, its idempotency key, and the sandbox if there is a writer. */
+static int accept_operation(struct core *core, const struct operation_record *operation,
+                            const struct idempotency *idempotency, record_writer *write_record,
+                            const struct sandbox_record *record, struct error *error)
+{
+    struct store *store = core->store;
+
+    if (store_begin(store, SURVIVES_CRASH, error) < 0)
+        return -1;
+    int result = store_put_operation(store, operation, error);
+    if (result >= 0)
+        result =
+            store_put_idempotent(store, idempotency, operation->id, IDEMPOTENCY_LIFETIME_MS, error);
+    if (result >= 0 && write_record)
+        result = write_record(store, record, error);
+    return store_end(store, result, error);
+}
+
+struct prompt_end {
+    struct operation_waiter waiter;
+    struct operation_record *record;
+};
+
+static void on_prompt_end(struct operation_waiter *waiter, const struct operation_record *record)
+{
+    *CONTAINER_OF(waiter, struct prompt_end, waiter)->record = *record;
+}
+
+/* An operation that has nothing to wait for ends here, and `record` then says how. */
+static void begin(struct sandbox *sandbox, struct operation_record *record)
+{
+    struct prompt_end end = {{.on_complete = on_prompt_end}, record};
+
+    operation_enqueue(sandbox, record);
+    operation_wait(sandbox->core, record, &end.waiter);
+    if (record->kind == OPERATION_DELETE)
+        lifecycle_cancel_create(sandbox);
+    lifecycle_advance(sandbox);
+    operation_cancel_wait(&end.waiter);
+}
+
+/* What a new sandbox is made from: a template's base, or a snapshot. */
+struct mould {
+    json_t *blueprint;
+    const char *user;
+    json_t *env;
+    struct base *base;
+    struct saved *saved;
+};
+
+static struct sandbox_record record_new(struct core *core, const struct sandbox_request *request,
+                                        const struct mould *mould, const char *id)
+{
+    struct blueprint blueprint = blueprint_read(mould->blueprint);
+    int64_t now_ms = clock_wall_ms();
+    struct sandbox_record record = {
+        .tenant = xstrdup(request->tenant),
+        .ordinal = core_next_ordinal(core),
+        .name = request->name ? xstrdup(request->name) : NULL,
+        .state = SANDBOX_CREATING,
+        .template_name = xstrdup(request->template_reference),
+        .template_digest = xprintf("sha256:%s", blueprint.template_digest),
+        .blueprint = json_incref(mould->blueprint),
+        .user = xstrdup(mould->user),
+        .env = json_copy(mould->env),
+        .metadata = request->metadata ? json_incref(request->metadata) : json_object(),
+        .network_policy = json_incref(request->network_policy),
+        .requested = request->shape,
+        .shape = blueprint.shape,
+        .idle_policy = json_incref(request->idle_policy),
+        .accessed_ms = now_ms,
+        .commanded_ms = now_ms,
+        .created_ms = now_ms,
+        .updated_ms = now_ms,
+    };
+
+    text_copy(record.id, sizeof(record.id), id);
+    json_object_update(record.env, request->env);
+    trust_guest_variables(record.env);
+    return record;
+}
+
+static int create_from(struct core *core, const struct mould *mould,
+                       const struct sandbox_request *request, const struct idempotency *idempotency,
+                       struct operation_record *operation, struct error *error)
+{
+    struct quota wanted = quota_of_shape(blueprint_read(mould->blueprint).shape, 1);
+    struct vm *pooled = mould->base ? pool_peek(core, mould->base) : NULL;
+
+    if (admission_check(core, request->tenant, wanted, error) < 0)
+        return -1;
+    if (pooled)
+        text_copy(operation->sandbox_id, sizeof(operation->sandbox_id), pooled->id);
+    operation->state = OPERATION_RUNNING;
+    operation->started_ms = operation->created_ms;
+
+    struct sandbox_record record = record_new(core, request, mould, operation->sandbox_id);
+    record.grants = secrets_grant(core, record.tenant, request->secrets, record.env, error);
+    if (!record.grants ||
+        secrets_check_policy(core, record.tenant, record.network_policy, error) < 0 ||
+        accept_operation(core, operation, idempotency, store_insert_sandbox, &record, error) < 0) {
+        sandbox_record_release(&record);
+        return -1;
+    }
+
+    struct sandbox *sandbox = sandbox_add(core, &record);
+    sandbox->origin = saved_hold(mould->saved);
+    if (pooled)
+        sandbox_claim_vm(sandbox, pooled);
+    begin(sandbox, operation);
+    return 0;
+}
+
+static int mould_from_template(struct core *core, const struct sandbox_request *request,
+                               struct mould *mould, struct error *error)
+{
+    const struct template *template = template_resolve(core, request->template_reference, error);
+
+    if (!template)
+        return -1;
+
+    struct base *base = base_get(core, template, shape_or(request->shape, SHAPE_DEFAULT));
+    *mould = (struct mould){base->blueprint, template->user, template->env, .base = base};
+    return 0;
+}
+
+static int mould_from_snapshot(struct core *core, const struct sandbox_request *request,
+                               struct mould *mould, struct error *error)
+{
+    const struct snapshot *snapshot =
+        snapshot_find(core, request->tenant, request->template_reference, error);
+
+    if (!snapshot || saved_check_host(snapshot->saved, error) < 0)
+        return -1;
+
+    const struct snapshot_record *record = &snapshot->record;
+    struct shape shape = blueprint_read(record->blueprint).shape;
+    struct shape wanted = shape_or(request->shape, shape);
+    if (memcmp(&wanted, &shape, sizeof(shape)) != 0)
+        return FAIL(
+            error, ERROR_PRECONDITION,
+            "a sandbox made from this snapshot has its %u vCPU, %u MiB of memory and %u MiB "
+            "of disk",
+            shape.vcpu, shape.memory_mib, shape.disk_mib);
+    *mould = (struct mould){record->blueprint, record->user, record->env, .saved = snapshot->saved};
+    return 0;
+}
+
+int sandbox_create(struct core *core, const struct sandbox_request *request,
+                   const struct idempotency *idempotency, struct operation_record *operation,
+                   struct error *error)
+{
+    bool is_snapshot = id_is_valid(request->template_reference, SNAPSHOT_ID_PREFIX);
+    struct mould mould;
+    struct error unusable;
+    char id[ID_SIZE];
+
+    if (core->stopping)
+        return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
+    id_generate(id, SANDBOX_ID_PREFIX);
+    *operation = operation_record_new(OPERATION_CREATE, request->tenant, id);
+    if ((is_snapshot ? mould_from_snapshot : mould_from_template)(core, request, &mould,
+                                                                  &unusable) < 0) {
+        operation_record_complete(operation, SANDBOX_FAILED, &unusable);
+        return accept_operation(core, operation, idempotency, NULL, NULL, error);
+    }
+
+    int result = create_from(core, &mould, request, idempotency, operation, error);
+    base_release(mould.base);
+    return result;
+}
+
+static bool is_to_be_deleted(const struct sandbox *sandbox)
+{
+    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
+        if (operation->record.kind == OPERATION_DELETE)
+            return true;
+    }
+    return false;
+}
+
+static int check_queue(const struct sandbox *sandbox, struct error *error)
+{
+    if (list_count(&sandbox->operations) < QUEUED_OPERATIONS_MAX)
+        return 0;
+    return FAIL(error, ERROR_BUSY, "the sandbox has %d operations queued already",
+                QUEUED_OPERATIONS_MAX);
+}
+
+/* `changed` borrows its JSON. */
+static void take_changes(struct sandbox *sandbox, const struct sandbox_record *changed)
+{
+    json_incref(changed->metadata);
+    json_incref(changed->network_policy);
+    json_decref(sandbox->record.metadata);
+    json_decref(sandbox->record.network_policy);
+    sandbox->record = *changed;
+}
+
+int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *changes,
+                   const struct idempotency *idempotency, struct operation_record *operation,
+                   struct error *error)
+{
+    struct sandbox_record changed = sandbox->record;
+    struct error too_late;
+
+    *operation = operation_record_new(OPERATION_UPDATE, changed.tenant, changed.id);
+    if (is_to_be_deleted(sandbox)) {
+        error_set(&too_late, ERROR_CONFLICT, "the sandbox is being deleted");
+        operation_record_complete(operation, changed.state, &too_late);
+        return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
+    }
+
+    if (changes->sets_network_policy) {
+        changed.network_policy = changes->network_policy;
+        if (check_queue(sandbox, error) < 0 ||
+            secrets_check_policy(sandbox->core, changed.tenant, changed.network_policy, error) < 0)
+            return -1;
+    } else {
+        operation_record_complete(operation, changed.state, NULL);
+    }
+    if (changes->metadata)
+        changed.metadata = changes->metadata;
+    changed.requested = shape_or(changes->shape, changed.requested);
+    changed.updated_ms = operation->created_ms;
+    if (accept_operation(sandbox->core, operation, idempotency, store_update_sandbox, &changed,
+                         error) < 0)
+        return -1;
+
+    take_changes(sandbox, &changed);
+    if (changes->shape.vcpu)
+        sandbox_apply_cpu_quota(sandbox);
+    if (changes->sets_network_policy) {
+        begin(sandbox, operation);
+    }
+    return 0;
+}
+
+/* Clients that race to wake a sandbox share one operation. */
+static const struct operation *pending_wake(const struct sandbox *sandbox)
+{
+    const struct operation *last = list_entry(&sandbox->operations, sandbox->operations.previous,
+                                              offsetof(struct operation, node));
+
+    return last && last->record.kind == OPERATION_WAKE ? last : NULL;
+}
+
+static int check_fork(const struct sandbox *sandbox, uint32_t count, struct error *error)
+{
+    const struct sandbox_record *record = &sandbox->record;
+
+    if (count < 1 || count > FORK_COUNT_MAX)
+        return FAIL(error, ERROR_INVALID, "a fork makes 1 to %d children", FORK_COUNT_MAX);
+    return admission_check(sandbox->core, record->tenant, quota_of_shape(record->shape, count),
+                           error);
+}
+
+int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
+                const struct operation_arguments *arguments, const struct idempotency *idempotency,
+                struct operation_record *operation, struct error *error)
+{
+    const struct operation *wake = kind == OPERATION_WAKE ? pending_wake(sandbox) : NULL;
+
+    if (wake) {
+        *operation = wake->record;
+        return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
+    }
+
+    *operation = operation_record_new(kind, sandbox->record.tenant, sandbox->record.id);
+    if (arguments)
+        operation->arguments = *arguments;
+    /* However full its queue, a sandbox can be deleted. */
+    bool is_first_delete = kind == OPERATION_DELETE && !is_to_be_deleted(sandbox);
+    if ((!is_first_delete && check_queue(sandbox, error) < 0) ||
+        (kind == OPERATION_FORK && check_fork(sandbox, operation->arguments.count, error) < 0) ||
+        accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error) < 0)
+        return -1;
+
+    begin(sandbox, operation);
+    return 0;
+}
