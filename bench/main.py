@@ -6,20 +6,24 @@ import os
 import platform
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import commands
 import egress
 import idle
 import starts
+import states
+import volume
 from report import HEADING, Figure
 from server import serve
 
 POOL_SIZE = 2
+UNPOOLED = ["--pool", "base=0", "--memory-overcommit", "16", "--disk-overcommit", "16"]
 
 
-def describe_host(data: Path) -> dict[str, object]:
-    manifest = json.loads(next(data.glob("bases/*/manifest.json")).read_text())
+def describe_host(scratch: Path) -> dict[str, object]:
+    manifest = json.loads(next(scratch.glob("*/data/bases/*/manifest.json")).read_text())
     described = ("runtime", "runtime_version", "isolation", "cpu", "kernel")
     return {
         **{name: manifest[name] for name in described},
@@ -28,29 +32,64 @@ def describe_host(data: Path) -> dict[str, object]:
     }
 
 
-def measure(home: Path, runtime: str, rounds: int) -> list[Figure]:
-    print("Measuring pooled creates", file=sys.stderr)
+def measure_starts(home: Path, runtime: str, rounds: int) -> list[Figure]:
     with serve(home, runtime, "--pool", f"base={POOL_SIZE}") as server:
         figures = [
             Figure("empty data directory to ready", "s", [server.seconds_to_ready], target=20)
         ]
         figures += starts.measure(server, "pooled create", POOL_SIZE, rounds, target=0.15)
-
-    print("Measuring pool misses and idle sandboxes", file=sys.stderr)
-    with serve(home, runtime, "--pool", "base=0", "--memory-overcommit", "16") as server:
+    with serve(home, runtime, *UNPOOLED) as server:
         figures += starts.measure(server, "pool miss", 0, rounds, target=1.5)
-        figures += idle.measure(server)
+        return figures + idle.measure(server)
 
-    print("Measuring E2B's SDK", file=sys.stderr)
-    with serve(home, runtime, "--pool", "base=0") as server:
-        figures += commands.measure(server, rounds)
 
-    if os.geteuid() == 0:
-        print("Measuring the gateway", file=sys.stderr)
-        figures += egress.measure(home, runtime, rounds)
-    else:
-        print("Skipping the gateway: only root can give a sandbox a plain route", file=sys.stderr)
+def measure_states_in(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    with serve(home, runtime, *UNPOOLED) as server:
+        return states.measure(server, volume.file_system_of(home), rounds)
+
+
+def measure_states(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    figures = measure_states_in(home, runtime, rounds)
+    if reason := volume.why_no_btrfs():
+        print(f"Skipping btrfs: {reason}", file=sys.stderr)
+        return figures
+    with volume.btrfs(home) as mounted:
+        return figures + measure_states_in(mounted, runtime, rounds)
+
+
+def measure_sdk(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    with serve(home, runtime, *UNPOOLED) as server:
+        return commands.measure(server, rounds)
+
+
+PARTS: dict[str, Callable[[Path, str, int], list[Figure]]] = {
+    "starts": measure_starts,
+    "states": measure_states,
+    "sdk": measure_sdk,
+    "gateway": egress.measure,
+}
+
+
+def measure(scratch: Path, parts: list[str], runtime: str, rounds: int) -> list[Figure]:
+    figures = []
+    for name in parts:
+        print(f"Measuring: {name}", file=sys.stderr)
+        (scratch / name).mkdir()
+        figures += PARTS[name](scratch / name, runtime, rounds)
     return figures
+
+
+def choose_parts(parser: argparse.ArgumentParser, named: list[str]) -> list[str]:
+    if unknown := set(named) - set(PARTS):
+        parser.error(f"no part is called '{unknown.pop()}'; choose from: {' '.join(PARTS)}")
+    parts = [name for name in PARTS if name in named or not named]
+    if "gateway" in parts and os.geteuid() != 0:
+        reason = "only root can give a sandbox a plain route"
+        if named:
+            parser.error(f"cannot measure the gateway: {reason}")
+        print(f"Skipping the gateway: {reason}", file=sys.stderr)
+        parts.remove("gateway")
+    return parts
 
 
 def main() -> None:
@@ -58,13 +97,16 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--runtime", default="auto", choices=["auto", "firecracker", "qemu"])
     parser.add_argument("--rounds", type=int, default=30, help="samples of each start (30)")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    with tempfile.TemporaryDirectory(prefix="airlock-bench-") as home:
-        figures = measure(Path(home), arguments.runtime, arguments.rounds)
-        host = describe_host(Path(home) / "data")
+    parts = choose_parts(parser, arguments.parts)
+
+    with tempfile.TemporaryDirectory(prefix="airlock-bench-") as scratch:
+        figures = measure(Path(scratch), parts, arguments.runtime, arguments.rounds)
+        host = describe_host(Path(scratch))
 
     if arguments.json:
         print(json.dumps({"host": host, "figures": [f.as_json() for f in figures]}, indent=2))

@@ -49,7 +49,7 @@ class Figure:
         }
 
     def as_row(self) -> str:
-        row = f"{self.name:<48}{self.median:>9.2f}{self.p90:>9.2f}  {self.unit:<13}"
+        row = f"{self.name:<52}{self.median:>9.2f}{self.p90:>9.2f}  {self.unit:<13}"
         if self.ratio is not None:
             row += f"{self.ratio:.2f} of the floor  "
         if self.target is not None:
@@ -58,4 +58,4 @@ class Figure:
         return row.rstrip()
 
 
-HEADING = f"{'':<48}{'median':>9}{'p90':>9}"
+HEADING = f"{'':<52}{'median':>9}{'p90':>9}"

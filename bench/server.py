@@ -1,6 +1,7 @@
 """A server on a scratch data directory, and a client that adds as little as Python can."""
 
 import base64
+import copy
 import http.client
 import json
 import os
@@ -66,15 +67,26 @@ class Server:
         response = self.request(method, path, body)
         return response.status, json.loads(response.read())
 
-    def operate(self, method: str, path: str, body: object = None) -> str:
+    def operate(self, method: str, path: str, body: object = None) -> Any:
+        """The result of the operation, which must succeed."""
         _, reply = self.send(method, path, body)
         if reply.get("operation", {}).get("state") != "succeeded":
             raise SystemExit(f"{method} {path} gave {reply}\n{self.log.read_text()}")
-        return str(reply["sandbox_id"])
+        return reply["operation"]["result"]
+
+    def act(self, sandbox: str, verb: str, **body: object) -> Any:
+        return self.operate("POST", f"/v1/sandboxes/{sandbox}:{verb}", body or None)
+
+    def another_client(self) -> "Server":
+        """For a second thread."""
+        other = copy.copy(self)
+        other.connection = self.connect()
+        return other
 
     def create(self, **fields: object) -> str:
         self.claimed += 1
-        return self.operate("POST", "/v1/sandboxes", {"template": "base", **fields})
+        result = self.operate("POST", "/v1/sandboxes", {"template": "base", **fields})
+        return str(result["sandbox_id"])
 
     def delete(self, sandbox: str) -> None:
         self.operate("DELETE", f"/v1/sandboxes/{sandbox}")
