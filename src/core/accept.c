@@ -9,28 +9,31 @@
 #include "core/secret.h"
 #include "core/snapshot.h"
 #include "core/template.h"
+#include "core/terms.h"
 #include "core/trust.h"
 
 #define QUEUED_OPERATIONS_MAX 64
 
-typedef int record_writer(struct store *store, const struct sandbox_record *record,
-                          struct error *error);
+static int put_operation(struct store *store, const struct operation_record *operation,
+                         const struct idempotency *idempotency, struct error *error)
+{
+    if (store_put_operation(store, operation, error) < 0)
+        return -1;
+    return store_put_idempotent(store, idempotency, operation->id, IDEMPOTENCY_LIFETIME_MS, error);
+}
 
-/* In one transaction: the operation, its idempotency key, and the sandbox if there is a writer. */
+/* In one transaction: the operation, its idempotency key, and `changed` if there is one. */
 static int accept_operation(struct core *core, const struct operation_record *operation,
-                            const struct idempotency *idempotency, record_writer *write_record,
-                            const struct sandbox_record *record, struct error *error)
+                            const struct idempotency *idempotency,
+                            const struct sandbox_record *changed, struct error *error)
 {
     struct store *store = core->store;
 
     if (store_begin(store, SURVIVES_CRASH, error) < 0)
         return -1;
-    int result = store_put_operation(store, operation, error);
-    if (result >= 0)
-        result =
-            store_put_idempotent(store, idempotency, operation->id, IDEMPOTENCY_LIFETIME_MS, error);
-    if (result >= 0 && write_record)
-        result = write_record(store, record, error);
+    int result = put_operation(store, operation, idempotency, error);
+    if (result >= 0 && changed)
+        result = store_update_sandbox(store, changed, error);
     return store_end(store, result, error);
 }
 
@@ -98,6 +101,20 @@ static struct sandbox_record record_new(struct core *core, const struct sandbox_
     return record;
 }
 
+static int accept_create(struct store *store, const struct operation_record *operation,
+                         const struct idempotency *idempotency, const struct sandbox_record *record,
+                         const struct terms_record *terms, struct error *error)
+{
+    if (store_begin(store, SURVIVES_CRASH, error) < 0)
+        return -1;
+    int result = put_operation(store, operation, idempotency, error);
+    if (result >= 0)
+        result = store_insert_sandbox(store, record, error);
+    if (result >= 0 && terms)
+        result = terms_insert(store, record->id, *terms, error);
+    return store_end(store, result, error);
+}
+
 static int create_from(struct core *core, const struct mould *mould,
                        const struct sandbox_request *request, const struct idempotency *idempotency,
                        struct operation_record *operation, struct error *error)
@@ -116,7 +133,7 @@ static int create_from(struct core *core, const struct mould *mould,
     record.grants = secrets_grant(core, record.tenant, request->secrets, record.env, error);
     if (!record.grants ||
         secrets_check_policy(core, record.tenant, record.network_policy, error) < 0 ||
-        accept_operation(core, operation, idempotency, store_insert_sandbox, &record, error) < 0) {
+        accept_create(core->store, operation, idempotency, &record, request->terms, error) < 0) {
         sandbox_record_release(&record);
         return -1;
     }
@@ -180,7 +197,7 @@ int sandbox_create(struct core *core, const struct sandbox_request *request,
     if ((is_snapshot ? mould_from_snapshot : mould_from_template)(core, request, &mould,
                                                                   &unusable) < 0) {
         operation_record_complete(operation, SANDBOX_FAILED, &unusable);
-        return accept_operation(core, operation, idempotency, NULL, NULL, error);
+        return accept_operation(core, operation, idempotency, NULL, error);
     }
 
     int result = create_from(core, &mould, request, idempotency, operation, error);
@@ -226,7 +243,7 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
     if (is_to_be_deleted(sandbox)) {
         error_set(&too_late, ERROR_CONFLICT, "the sandbox is being deleted");
         operation_record_complete(operation, changed.state, &too_late);
-        return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
+        return accept_operation(sandbox->core, operation, idempotency, NULL, error);
     }
 
     if (changes->sets_network_policy) {
@@ -241,8 +258,7 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
         changed.metadata = changes->metadata;
     changed.requested = shape_or(changes->shape, changed.requested);
     changed.updated_ms = operation->created_ms;
-    if (accept_operation(sandbox->core, operation, idempotency, store_update_sandbox, &changed,
-                         error) < 0)
+    if (accept_operation(sandbox->core, operation, idempotency, &changed, error) < 0)
         return -1;
 
     take_changes(sandbox, &changed);
@@ -281,7 +297,7 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
 
     if (wake) {
         *operation = wake->record;
-        return accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error);
+        return accept_operation(sandbox->core, operation, idempotency, NULL, error);
     }
 
     *operation = operation_record_new(kind, sandbox->record.tenant, sandbox->record.id);
@@ -291,7 +307,7 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
     bool is_first_delete = kind == OPERATION_DELETE && !is_to_be_deleted(sandbox);
     if ((!is_first_delete && check_queue(sandbox, error) < 0) ||
         (kind == OPERATION_FORK && check_fork(sandbox, operation->arguments.count, error) < 0) ||
-        accept_operation(sandbox->core, operation, idempotency, NULL, NULL, error) < 0)
+        accept_operation(sandbox->core, operation, idempotency, NULL, error) < 0)
         return -1;
 
     begin(sandbox, operation);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "core/admission.h"
 #include "core/steps.h"
+#include "core/terms.h"
 
 struct child {
     struct sandbox_record record;
@@ -77,14 +78,18 @@ static struct sandbox_record record_of_child(const struct run *run, uint32_t ind
 
 static int store_children(struct store *store, const struct brood *brood, struct error *error)
 {
+    struct terms_record terms;
+    int has_terms = terms_get(brood->run->sandbox, &terms, error);
     int result = 0;
 
-    if (store_begin(store, SURVIVES_CRASH, error) < 0)
+    if (has_terms < 0 || store_begin(store, SURVIVES_CRASH, error) < 0)
         return -1;
     for (uint32_t i = 0; result >= 0 && i < brood->count; i++) {
         result = store_insert_sandbox(store, &brood->children[i].record, error);
         if (result >= 0)
             result = store_put_operation(store, &brood->children[i].create, error);
+        if (result >= 0 && has_terms)
+            result = terms_insert(store, brood->children[i].record.id, terms, error);
     }
     return store_end(store, result, error);
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "core/plans.h"
 #include "core/session.h"
+#include "core/terms.h"
 #include "core/vm.h"
 
 /* Whoever asked for an operation that long ago no longer expects it. */
@@ -111,6 +112,7 @@ static void end_run(struct sandbox *sandbox)
     }
     saved_release(TAKE(sandbox->origin));
     run_free(run);
+    terms_follow(sandbox);
     if (operation)
         operation_retire(sandbox->core, operation);
 }

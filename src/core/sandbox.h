@@ -11,6 +11,7 @@
 #include "core/saved.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
+#include "store/terms.h"
 
 #define SANDBOX_ID_PREFIX "sbx_"
 #define FORK_COUNT_MAX 100
@@ -35,14 +36,15 @@ struct sandbox {
 /* The front has checked each member against its limits. */
 struct sandbox_request {
     const char *tenant;
-    const char *template_reference; /* or the id of a snapshot */
-    const char *name;               /* or NULL */
-    json_t *env;                    /* or NULL */
-    json_t *metadata;               /* or NULL */
-    struct shape shape;             /* 0 for the default */
-    json_t *network_policy;         /* normalised, or NULL for no network */
-    json_t *secrets;                /* variables and the names of their secrets, or NULL */
-    json_t *idle_policy;            /* normalised, or NULL for the default */
+    const char *template_reference;   /* or the id of a snapshot */
+    const char *name;                 /* or NULL */
+    json_t *env;                      /* or NULL */
+    json_t *metadata;                 /* or NULL */
+    struct shape shape;               /* 0 for the default */
+    json_t *network_policy;           /* normalised, or NULL for no network */
+    json_t *secrets;                  /* variables and the names of their secrets, or NULL */
+    json_t *idle_policy;              /* normalised, or NULL for the default */
+    const struct terms_record *terms; /* or NULL */
 };
 
 struct sandbox_changes {

@@ -26,7 +26,8 @@ static const struct route *const control_tables[] = {
     e2b_sandbox_routes,
     e2b_list_routes,
     e2b_timeout_routes,
-    e2b_template_routes,
+    e2b_pause_routes,
+    e2b_snapshot_routes,
     e2b_log_routes,
     e2b_network_routes,
     e2b_secret_routes,
@@ -186,7 +187,6 @@ json_t *e2b_strings(json_t *map)
 struct wait {
     struct call *call;
     e2b_continuation *then;
-    e2b_undo *undo; /* or NULL */
     struct operation_waiter waiter;
 };
 
@@ -195,8 +195,6 @@ static int conclude(const struct wait *wait, const struct operation_record *oper
 {
     if (operation->state == OPERATION_SUCCEEDED)
         return wait->then(wait->call, operation, error);
-    if (wait->undo)
-        wait->undo(wait->call, operation);
     return FAIL(error, operation->error_code, "%s", operation->error_message);
 }
 
@@ -222,18 +220,12 @@ static void abandon_wait(void *context)
 int e2b_await(struct call *call, const struct operation_record *operation, e2b_continuation *then,
               struct error *error)
 {
-    return e2b_await_or(call, operation, then, NULL, error);
-}
-
-int e2b_await_or(struct call *call, const struct operation_record *operation,
-                 e2b_continuation *then, e2b_undo *undo, struct error *error)
-{
     static const struct call_watcher watcher = {.on_close = abandon_wait};
     AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
     AUTO_FREE struct wait *wait = NEW(struct wait);
 
     call_audit(call, action, operation->sandbox_id, json_pack("{ss}", "target", operation->id));
-    *wait = (struct wait){call, then, undo, .waiter.on_complete = on_complete};
+    *wait = (struct wait){call, then, .waiter.on_complete = on_complete};
     if (!operation_wait(call->core, operation, &wait->waiter))
         return conclude(wait, operation, error);
     call_watch(call, &watcher, TAKE(wait));

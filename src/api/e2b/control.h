@@ -11,9 +11,10 @@ extern const struct route e2b_list_routes[];
 extern const struct route e2b_log_routes[];
 extern const struct route e2b_metric_routes[];
 extern const struct route e2b_network_routes[];
+extern const struct route e2b_pause_routes[];
 extern const struct route e2b_sandbox_routes[];
 extern const struct route e2b_secret_routes[];
-extern const struct route e2b_template_routes[];
+extern const struct route e2b_snapshot_routes[];
 extern const struct route e2b_timeout_routes[];
 
 /* The caller's sandbox with this E2B id. One that is being deleted is ERROR_NOT_FOUND. */
@@ -27,6 +28,9 @@ struct sandbox *e2b_sandbox_of(const struct call *call, const struct operation_r
 /* In seconds. It differs between the generations of routes. */
 int64_t e2b_default_timeout(const struct call *call);
 
+/* Lets it run this long, from now or from its wake. It never shortens, and never adds a timeout. */
+int e2b_extend(const struct sandbox *sandbox, int64_t length_ms, struct error *error);
+
 /* An absent parameter leaves *value as it was. */
 int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
                      uint64_t *value, struct error *error);
@@ -39,7 +43,6 @@ json_t *e2b_strings(json_t *map);
 /* Replies, or goes on to another e2b_await. Returns as a route's handler does. */
 typedef int e2b_continuation(struct call *call, const struct operation_record *operation,
                              struct error *error);
-typedef void e2b_undo(struct call *call, const struct operation_record *operation);
 
 /*
  * Logs the operation as the caller's, and runs `then` once it has succeeded, which may be at once.
@@ -47,9 +50,6 @@ typedef void e2b_undo(struct call *call, const struct operation_record *operatio
  */
 int e2b_await(struct call *call, const struct operation_record *operation, e2b_continuation *then,
               struct error *error);
-/* The same, but a failure first runs `undo`. */
-int e2b_await_or(struct call *call, const struct operation_record *operation,
-                 e2b_continuation *then, e2b_undo *undo, struct error *error);
 /* Replies 204. */
 e2b_continuation e2b_reply_done;
 

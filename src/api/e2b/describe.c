@@ -3,18 +3,21 @@
 #include "api/e2b/control.h"
 #include "api/e2b/guest.h"
 #include "api/e2b/network.h"
+#include "api/e2b/sandbox_fields.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "core/terms.h"
 
-/* `endAt` is required, so a sandbox without a timeout shows one this far from its start. */
-#define NEVER_MS (INT64_C(100) * 365 * 24 * 60 * 60 * 1000)
-
+/* By where it is heading, so that a call and the next one agree. */
 enum e2b_state e2b_state_of(const struct sandbox *sandbox)
 {
-    switch (sandbox->record.state) {
-    case SANDBOX_CREATING:
+    switch (sandbox_destination(sandbox)) {
     case SANDBOX_RUNNING:
         return E2B_RUNNING;
+    case SANDBOX_PAUSED:
+    case SANDBOX_SUSPENDED:
+    case SANDBOX_STOPPED:
+        return E2B_PAUSED;
     default:
         return E2B_GONE;
     }
@@ -48,20 +51,23 @@ json_t *e2b_describe_access(const struct call *call, const struct sandbox *sandb
 static json_t *list_entry_of(const struct sandbox *sandbox, const struct terms_record *terms)
 {
     const struct sandbox_record *record = &sandbox->record;
+    bool is_paused = e2b_state_of(sandbox) == E2B_PAUSED;
+    /* `endAt` is required even of a sandbox that has no timeout. */
+    int64_t never_ms = record->created_ms + SECONDS_IN_MS(E2B_CENTURY);
     json_t *listed = identify(sandbox);
 
     // clang-format off
-    json_object_update_new(listed, json_pack("{ss so so si si si so s[] sn sn}",
-        "state", e2b_state_of(sandbox) == E2B_PAUSED ? "paused" : "running",
+    json_object_update_new(listed, json_pack("{ss so so si si si so s[] so so}",
+        "state", is_paused ? "paused" : "running",
         "startedAt", json_time(record->created_ms),
-        "endAt", json_time(terms->ends_ms ? terms->ends_ms : record->created_ms + NEVER_MS),
+        "endAt", json_time(terms->ends_ms ? terms->ends_ms : never_ms),
         "cpuCount", (int)record->shape.vcpu,
         "memoryMB", (int)record->shape.memory_mib,
         "diskSizeMB", (int)record->shape.disk_mib,
         "metadata", e2b_strings(record->metadata),
         "volumeMounts",
-        "pausedRetentionSeconds",
-        "expiresAt"));
+        E2B_RETENTION, json_amount((uint64_t)terms->retention_ms / 1000),
+        "expiresAt", json_time(is_paused && terms->state != SANDBOX_RUNNING ? terms->due_ms : 0)));
     // clang-format on
     return listed;
 }
@@ -87,6 +93,10 @@ json_t *e2b_describe_fully(const struct call *call, const struct sandbox *sandbo
                         json_pack("{ss sb}", "onTimeout",
                                   terms.ending == ENDING_DELETE ? "kill" : "pause", "autoResume",
                                   terms.wakes_on_access));
+    if (sandbox_state(sandbox) == SANDBOX_SUSPENDED || sandbox_state(sandbox) == SANDBOX_STOPPED)
+        json_object_set_new(
+            detail, "pauseMode",
+            json_string(sandbox->record.state == SANDBOX_STOPPED ? "filesystem" : "full"));
     if (e2b_network_describe(sandbox, detail, error) < 0)
         return NULL;
     json_object_update_new(json_object_get(detail, "network"),

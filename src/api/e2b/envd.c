@@ -1,4 +1,5 @@
 /* envd's routes that belong to no service. */
+#include "api/e2b/describe.h"
 #include "api/e2b/process_stream.h"
 
 /* It takes no token, so it neither wakes a sandbox nor keeps one awake. */
@@ -7,7 +8,7 @@ static int get_health(struct call *call, struct error *error)
     const struct sandbox *sandbox = call_sandbox(call, error);
     if (!sandbox)
         return -1;
-    if (sandbox->record.state == SANDBOX_RUNNING)
+    if (e2b_state_of(sandbox) == E2B_RUNNING)
         return call_reply(call, 204, NULL);
 
     error_set(error, ERROR_CONFLICT, "the sandbox does not run");

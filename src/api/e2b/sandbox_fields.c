@@ -19,7 +19,17 @@ int e2b_timeout_read(json_t *body, int64_t default_seconds, int64_t *length_ms, 
     return 0;
 }
 
-int e2b_shape_read(json_t *body, struct shape *shape, struct error *error)
+int e2b_retention_read(json_t *body, int64_t *retention_ms, struct error *error)
+{
+    int64_t seconds = 0;
+
+    if (field_integer(body, E2B_RETENTION, 1, E2B_CENTURY, &seconds, error) < 0)
+        return -1;
+    *retention_ms = SECONDS_IN_MS(seconds);
+    return 0;
+}
+
+static int read_shape(json_t *body, struct shape *shape, struct error *error)
 {
     int64_t vcpu = 0;
     int64_t memory_mib = 0;
@@ -90,9 +100,9 @@ int e2b_create_read(json_t *body, int64_t default_seconds, struct e2b_create *cr
                     struct error *error)
 {
     /* `secure` can only ask for less than we do: envd always wants its token. */
-    const char *const *known =
-        MEMBERS("templateID", "timeout", "envVars", "metadata", "cpuCount", "memoryMB", "autoPause",
-                "autoPauseMemory", "autoResume", "secure", "network", "allow_internet_access");
+    const char *const *known = MEMBERS("templateID", "timeout", "envVars", "metadata", "cpuCount",
+                                       "memoryMB", "autoPause", "autoPauseMemory", "autoResume",
+                                       "secure", "network", "allow_internet_access", E2B_RETENTION);
 
     *create = (struct e2b_create){0};
     if (e2b_check_members(body, "a new sandbox", known, error) < 0 ||
@@ -100,7 +110,8 @@ int e2b_create_read(json_t *body, int64_t default_seconds, struct e2b_create *cr
         field_text(body, "templateID", 1, TEMPLATE_NAME_MAX, &create->template_name, error) < 0 ||
         field_env(body, "envVars", ENV_NAMES_ANY, &create->env, error) < 0 ||
         field_metadata(body, "metadata", &create->metadata, error) < 0 ||
-        e2b_shape_read(body, &create->shape, error) < 0 ||
+        read_shape(body, &create->shape, error) < 0 ||
+        e2b_retention_read(body, &create->terms.retention_ms, error) < 0 ||
         e2b_timeout_read(body, default_seconds, &create->terms.length_ms, error) < 0 ||
         read_ending(body, &create->terms, error) < 0)
         return -1;

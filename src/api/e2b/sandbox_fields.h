@@ -9,6 +9,8 @@
 #define E2B_TIMEOUT_DEFAULT 300
 #define E2B_OLD_TIMEOUT_DEFAULT 15
 #define E2B_TIMEOUT_MAX INT32_MAX
+#define E2B_CENTURY (INT64_C(36525) * 24 * 60 * 60)
+#define E2B_RETENTION "pausedRetentionSeconds"
 
 /* Borrows from the body. */
 struct e2b_create {
@@ -23,8 +25,8 @@ int e2b_create_read(json_t *body, int64_t default_seconds, struct e2b_create *cr
                     struct error *error);
 int e2b_timeout_read(json_t *body, int64_t default_seconds, int64_t *length_ms,
                      struct error *error);
-/* Reads `cpuCount` and `memoryMB`. */
-int e2b_shape_read(json_t *body, struct shape *shape, struct error *error);
+/* 0 for none. */
+int e2b_retention_read(json_t *body, int64_t *retention_ms, struct error *error);
 
 /* Fills the port into a `maskRequestHost` that e2b_create_read has accepted. */
 void e2b_mask_fill(const char *mask, uint16_t port, char host[MASKED_HOST_SIZE]);

@@ -1,4 +1,4 @@
-/* Changing how long a sandbox runs. */
+/* Changing how long a sandbox runs, and how long it is kept while paused. */
 #include "api/e2b/control.h"
 #include "api/e2b/describe.h"
 #include "api/e2b/members.h"
@@ -8,62 +8,74 @@
 
 #define REFRESH_SECONDS_MAX 3600
 
-static int set_timeout(struct call *call, struct error *error)
+/* As on E2B, a paused sandbox is not found by the routes that only a running one has. */
+static const struct sandbox *running_sandbox(const struct call *call, struct error *error)
 {
     const struct sandbox *sandbox = e2b_sandbox(call, error);
-    struct terms_record terms;
+
+    if (!sandbox || e2b_state_of(sandbox) == E2B_RUNNING)
+        return sandbox;
+    error_set(error, ERROR_NOT_FOUND, "the sandbox is paused; connect to it first");
+    return NULL;
+}
+
+static int set_timeout(struct call *call, struct error *error)
+{
+    const struct sandbox *sandbox = running_sandbox(call, error);
+    int64_t length_ms;
 
     if (!sandbox || e2b_check_members(call->body, "a timeout", MEMBERS("timeout"), error) < 0 ||
-        field_require(call->body, "timeout", error) < 0 || terms_get(sandbox, &terms, error) < 0 ||
-        e2b_timeout_read(call->body, 0, &terms.length_ms, error) < 0 ||
-        terms_start(sandbox, &terms, error) < 0)
+        field_require(call->body, "timeout", error) < 0 ||
+        e2b_timeout_read(call->body, 0, &length_ms, error) < 0 ||
+        terms_set_length(sandbox, length_ms, error) < 0)
         return -1;
     call_audit(call, "sandbox.set_timeout", sandbox->record.id,
-               json_pack("{so}", "ends_at", json_time(terms.ends_ms)));
+               json_pack("{so}", "ends_at", json_time(clock_wall_ms() + length_ms)));
     return call_reply(call, 204, NULL);
 }
 
-/* It never shortens, so a sandbox without a timeout gets none. */
-static int extend(const struct sandbox *sandbox, int64_t length_ms, struct error *error)
+int e2b_extend(const struct sandbox *sandbox, int64_t length_ms, struct error *error)
 {
     struct terms_record terms;
-    int found = terms_get(sandbox, &terms, error);
 
-    if (found <= 0 || clock_wall_ms() + length_ms <= terms.ends_ms)
-        return found;
-    terms.length_ms = length_ms;
-    return terms_start(sandbox, &terms, error);
+    if (terms_get(sandbox, &terms, error) < 0)
+        return -1;
+    if (terms.length_ms == TERMS_ENDLESS ||
+        (e2b_state_of(sandbox) == E2B_RUNNING && clock_wall_ms() + length_ms <= terms.ends_ms))
+        return 0;
+    return terms_set_length(sandbox, length_ms, error);
 }
 
 static int refresh(struct call *call, struct error *error)
 {
-    const struct sandbox *sandbox = e2b_sandbox(call, error);
+    const struct sandbox *sandbox = running_sandbox(call, error);
     int64_t seconds = 0;
 
     if (!sandbox || e2b_check_members(call->body, "a refresh", MEMBERS("duration"), error) < 0 ||
         field_integer(call->body, "duration", 0, REFRESH_SECONDS_MAX, &seconds, error) < 0 ||
-        extend(sandbox, SECONDS_IN_MS(GREATER(seconds, E2B_OLD_TIMEOUT_DEFAULT)), error) < 0)
+        e2b_extend(sandbox, SECONDS_IN_MS(GREATER(seconds, E2B_OLD_TIMEOUT_DEFAULT)), error) < 0)
         return -1;
     return call_reply(call, 204, NULL);
 }
 
-static int connect_sandbox(struct call *call, struct error *error)
+static int set_retention(struct call *call, struct error *error)
 {
     const struct sandbox *sandbox = e2b_sandbox(call, error);
-    int64_t length_ms;
+    int64_t retention_ms;
 
     if (!sandbox ||
-        e2b_check_members(call->body, "a connect", MEMBERS("timeout", "memory"), error) < 0 ||
-        e2b_timeout_read(call->body, e2b_default_timeout(call), &length_ms, error) < 0 ||
-        extend(sandbox, length_ms, error) < 0)
+        e2b_check_members(call->body, "a retention", MEMBERS(E2B_RETENTION), error) < 0 ||
+        e2b_retention_read(call->body, &retention_ms, error) < 0 ||
+        terms_set_retention(sandbox, retention_ms, error) < 0)
         return -1;
-    return call_reply(call, 200, e2b_describe_access(call, sandbox));
+    call_audit(call, "sandbox.set_retention", sandbox->record.id,
+               json_pack("{so}", "seconds", json_amount((uint64_t)retention_ms / 1000)));
+    return call_reply(call, 204, NULL);
 }
 
 const struct route e2b_timeout_routes[] = {
     {"POST", "/sandboxes/{sandbox_id}/timeout", set_timeout, BODY_JSON},
     {"POST", "/sandboxes/{sandbox_id}/refreshes", refresh, BODY_JSON_OPTIONAL},
-    {"POST", "/sandboxes/{sandbox_id}/connect", connect_sandbox, BODY_JSON_OPTIONAL},
-    {"POST", "/v2/sandboxes/{sandbox_id}/connect", connect_sandbox, BODY_JSON_OPTIONAL},
+    {"PUT", "/sandboxes/{sandbox_id}/paused-retention", set_retention, BODY_JSON},
     {0},
 };

@@ -184,7 +184,6 @@ def test_templates_can_be_looked_up():
         ("mcp", {}),
         ("iam", {"tokens": {"a": {"audience": "example.com"}}}),
         ("volumeMounts", [{"name": "data", "path": "/data"}]),
-        ("pausedRetentionSeconds", 3600),
     ],
 )
 def test_an_unsupported_field_is_refused_by_name(control, member, value):
