@@ -29,6 +29,8 @@ enum {
     OPTION_HOST,
     OPTION_EXPIRES,
     OPTION_RATE,
+    OPTION_LASTING,
+    OPTION_SUSPENDED,
     OPTION_JSON,
 };
 
@@ -39,7 +41,8 @@ static const struct known_option {
     const char *value;
     const char *help;
 } known_options[] = {
-    {OPTION_TEMPLATE, TAKES_SANDBOX, "template", "NAME", "what to start from (default: base)"},
+    {OPTION_TEMPLATE, TAKES_SANDBOX, "template", "NAME",
+     "a template (default: base), or a checkpoint's ID"},
     {OPTION_VCPU, TAKES_SANDBOX, "vcpu", "COUNT", "virtual processors"},
     {OPTION_MEMORY, TAKES_SANDBOX, "memory", "SIZE", "memory, as in 512m or 2g"},
     {OPTION_DISK, TAKES_SANDBOX, "disk", "SIZE", "disk space, as in 20g"},
@@ -62,6 +65,9 @@ static const struct known_option {
     {OPTION_EXPIRES, TAKES_SECRET, "expires", "WHEN", "after 12h, 30d..., or at an RFC 3339 time"},
     {OPTION_RATE, TAKES_SECRET, "rate", "COUNT", "requests per minute and sandbox (0: no limit)"},
     {'n', TAKES_LIMIT, "limit", "COUNT", "how many of the newest to show (default: 100)"},
+    {'n', TAKES_FORK, "count", "COUNT", "how many children to make (default: 1)"},
+    {OPTION_LASTING, TAKES_CHECKPOINT, "lasting", NULL, "keep it when the sandbox is deleted"},
+    {OPTION_SUSPENDED, TAKES_ROLLBACK, "suspended", NULL, "leave the sandbox suspended"},
     {'q', TAKES_QUIET, "quiet", NULL, "print only the first column, without a heading"},
     {OPTION_JSON, TAKES_JSON, "json", NULL, "print JSON"},
     {'h', 0, "help", NULL, "show this help"},
@@ -169,6 +175,10 @@ static bool *find_flag(struct arguments *arguments, int id)
         return &arguments->is_quiet;
     case OPTION_ADMIN:
         return &arguments->is_admin;
+    case OPTION_LASTING:
+        return &arguments->is_lasting;
+    case OPTION_SUSPENDED:
+        return &arguments->stays_suspended;
     case OPTION_JSON:
         return &arguments->wants_json;
     default:
@@ -221,7 +231,7 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         arguments->rate = value;
         break;
     case 'n':
-        arguments->limit = value;
+        arguments->count = value;
         break;
     case 'u':
         arguments->user = value;
@@ -291,6 +301,7 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
                     struct error *error)
 {
     *arguments = (struct arguments){
+        .verb = argv[0],
         .operands = xzalloc((size_t)argc * sizeof(char *)),
         .program = json_array(),
         .template = "base",

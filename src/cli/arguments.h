@@ -20,6 +20,9 @@ enum {
     TAKES_KEY = 1 << 9,
     TAKES_SECRET = 1 << 10,
     TAKES_LIMIT = 1 << 11,
+    TAKES_FORK = 1 << 12,
+    TAKES_CHECKPOINT = 1 << 13,
+    TAKES_ROLLBACK = 1 << 14,
 };
 
 struct syntax {
@@ -32,6 +35,7 @@ struct syntax {
 
 /* Text points into argv, and is NULL for an option that was not given. */
 struct arguments {
+    const char *verb; /* the last word of the command's name */
     const char **operands;
     size_t operand_count;
     json_t *program; /* an array of strings */
@@ -42,6 +46,8 @@ struct arguments {
     bool is_interactive;
     bool wants_terminal;
     bool is_admin;
+    bool is_lasting;
+    bool stays_suspended;
     const char *template;
     const char *name;
     const char *tenant;
@@ -50,7 +56,7 @@ struct arguments {
     const char *copy;
     const char *expires;
     const char *rate;
-    const char *limit;
+    const char *count;
     char *timeout; /* as the API wants it */
     json_t *env;
     json_t *allowed;        /* each --allow, as it was typed */
@@ -60,7 +66,7 @@ struct arguments {
     json_t *resources;
 };
 
-/* argv[0] is skipped. Release the arguments even after a failure. */
+/* argv[0] is the verb. Release the arguments even after a failure. */
 int arguments_parse(struct arguments *arguments, const struct syntax *syntax, int argc, char **argv,
                     struct error *error);
 void arguments_release(struct arguments *arguments);

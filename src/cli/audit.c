@@ -58,8 +58,8 @@ int command_audit(struct client *client, const struct arguments *arguments, stru
     };
     uint64_t count = DEFAULT_COUNT;
 
-    if (arguments->limit &&
-        (!text_parse_number(span_of_text(arguments->limit), INT32_MAX, &count) || count == 0))
+    if (arguments->count &&
+        (!text_parse_number(span_of_text(arguments->count), INT32_MAX, &count) || count == 0))
         return FAIL(error, ERROR_INVALID, "--limit wants a whole number above 0");
     if (client_open(client, CLIENT_MAY_EMBED, error) < 0)
         return -1;

@@ -350,7 +350,7 @@ static bool is_unfinished(const json_t *operation)
 }
 
 int client_operate(struct client *client, struct request request, char sandbox_id[ID_SIZE],
-                   struct error *error)
+                   json_t **result, struct error *error)
 {
     AUTO_JSON json_t *accepted = NULL;
     char key[ID_SIZE];
@@ -373,8 +373,11 @@ int client_operate(struct client *client, struct request request, char sandbox_i
         if (client_send(client, &request, &operation, error) < 0)
             return -1;
     }
-    if (text_equal(reply_text(operation, "state"), "succeeded"))
+    if (text_equal(reply_text(operation, "state"), "succeeded")) {
+        if (result)
+            *result = json_incref(json_object_get(operation, "result") ?: json_null());
         return 0;
+    }
     const char *reason = reply_text(json_object_get(operation, "terminal_error"), "message");
     return FAIL(error, ERROR_INTERNAL, "%s", *reason ? reason : "the operation did not succeed");
 }

@@ -62,10 +62,10 @@ json_t *client_list_some(struct client *client, const char *path, size_t enough,
                          struct error *error);
 /*
  * Starts an operation and waits until it has succeeded. `sandbox_id` is set as soon as the server
- * has accepted it, so also when it then fails.
+ * has accepted it, so also when it then fails. `result`, unless NULL, gets the operation's.
  */
 int client_operate(struct client *client, struct request request, char sandbox_id[ID_SIZE],
-                   struct error *error);
+                   json_t **result, struct error *error);
 
 /* The string member of that name, or "". */
 const char *reply_text(const json_t *object, const char *name);

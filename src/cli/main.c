@@ -15,6 +15,11 @@
 
 #define RUNS_A_PROCESS (TAKES_ENV | TAKES_USER | TAKES_PROCESS)
 #define LISTS (TAKES_JSON | TAKES_QUIET)
+/* Its name is also that of the API's action. */
+// clang-format off
+#define CHANGE_OF_STATE(name, summary) \
+    {name, " SANDBOX...", summary, command_change_state, {TAKES_JSON, 1, SIZE_MAX}}
+// clang-format on
 
 static const struct command {
     const char *name; /* one word or two */
@@ -53,6 +58,35 @@ static const struct command {
      command_port_forward,
      {TAKES_JSON, 2, SIZE_MAX}},
     {"rm", " SANDBOX...", "Delete sandboxes", command_rm, {TAKES_JSON, 1, SIZE_MAX}},
+    CHANGE_OF_STATE("pause", "Freeze sandboxes in memory"),
+    CHANGE_OF_STATE("suspend", "Save sandboxes to disk, processes and all, and free their memory"),
+    CHANGE_OF_STATE("stop", "End sandboxes' processes and keep their files"),
+    CHANGE_OF_STATE("kill", "Stop sandboxes without flushing their disks"),
+    CHANGE_OF_STATE("wake", "Make paused, suspended or stopped sandboxes run"),
+    CHANGE_OF_STATE("resume", "Make paused sandboxes run"),
+    CHANGE_OF_STATE("restore", "Make suspended sandboxes run"),
+    CHANGE_OF_STATE("start", "Boot stopped or failed sandboxes from their disks"),
+    {"fork",
+     " SANDBOX",
+     "Copy a sandbox, processes and all, and print the children's IDs",
+     command_fork,
+     {TAKES_FORK | TAKES_JSON, 1, 1}},
+    {"checkpoint",
+     " SANDBOX",
+     "Save a sandbox as it is now, and print the checkpoint's ID",
+     command_checkpoint,
+     {TAKES_NAME | TAKES_CHECKPOINT | TAKES_JSON, 1, 1}},
+    {"checkpoint ls", " [SANDBOX]", "List checkpoints", command_checkpoint_ls, {LISTS, 0, 1}},
+    {"checkpoint rm",
+     " CHECKPOINT_ID...",
+     "Delete checkpoints",
+     command_checkpoint_rm,
+     {TAKES_JSON, 1, SIZE_MAX}},
+    {"rollback",
+     " SANDBOX CHECKPOINT",
+     "Take a sandbox back to a checkpoint, given by its name or ID",
+     command_rollback,
+     {TAKES_ROLLBACK | TAKES_JSON, 2, 2}},
     {"secret set",
      " NAME",
      "Store or rotate a secret, from standard input or a prompt",
@@ -85,7 +119,7 @@ static const struct command {
 };
 
 /* Lists the commands whose name starts with `prefix`, and returns whether there are any. */
-static bool list_commands(FILE *to, const char *prefix)
+static bool list_commands(FILE *to, const char *lead, const char *prefix)
 {
     bool has_listed = false;
 
@@ -93,8 +127,8 @@ static bool list_commands(FILE *to, const char *prefix)
         if (!text_after(commands[i].name, prefix))
             continue;
         if (!has_listed)
-            fprintf(to, "usage: airlock %sCOMMAND [OPTION]... [ARGUMENT]...\n\n", prefix);
-        fprintf(to, "  %-12s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
+            fprintf(to, "%susage: airlock %sCOMMAND [OPTION]... [ARGUMENT]...\n\n", lead, prefix);
+        fprintf(to, "  %-15s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
         has_listed = true;
     }
     return has_listed;
@@ -102,8 +136,8 @@ static bool list_commands(FILE *to, const char *prefix)
 
 static void show_overview(FILE *to)
 {
-    fprintf(to, "Airlock runs untrusted commands in microVMs.\n\n");
-    list_commands(to, "");
+    fprintf(to, "Airlock runs untrusted commands in microVMs.\n");
+    list_commands(to, "\n", "");
     fprintf(to, "\nEvery command takes --help. `airlock --version` prints the version.\n\n"
                 "  AIRLOCK_URL       the server to use (default: the one on this data directory)\n"
                 "  AIRLOCK_API_KEY   its key\n"
@@ -129,6 +163,7 @@ static int count_name(const struct command *command, char **words)
 static int run_client_command(const struct command *command, int argc, char **argv)
 {
     bool relays_status = command->syntax.options & TAKES_PROCESS;
+    AUTO_FREE char *group = xprintf("%s ", command->name);
     struct arguments arguments;
     struct client client = {0};
     struct error error;
@@ -141,6 +176,7 @@ static int run_client_command(const struct command *command, int argc, char **ar
         printf("usage: airlock %s [OPTION]...%s\n\n%s.\n\n", command->name, command->operands,
                command->summary);
         arguments_describe(&command->syntax, stdout);
+        list_commands(stdout, "\n", group);
     } else {
         status = command->run(&client, &arguments, &error);
     }
@@ -155,16 +191,28 @@ static int run_client_command(const struct command *command, int argc, char **ar
     return status;
 }
 
+/* The one with the longest name that the words spell, or NULL. */
+static const struct command *find_command(char **words)
+{
+    const struct command *found = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (count_name(&commands[i], words) > (found ? count_name(found, words) : 0))
+            found = &commands[i];
+    }
+    return found;
+}
+
 static int dispatch(int count, char **words)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        const struct command *command = &commands[i];
-        int length = count_name(command, words);
+    const struct command *command = find_command(words);
 
-        if (length > 0 && command->run_alone)
-            return command->run_alone(count, words);
-        if (length > 0)
-            return run_client_command(command, count - length + 1, words + length - 1);
+    if (command && command->run_alone)
+        return command->run_alone(count, words);
+    if (command) {
+        int skipped = count_name(command, words) - 1;
+
+        return run_client_command(command, count - skipped, words + skipped);
     }
     if (is_help(words[0])) {
         show_overview(stdout);
@@ -176,7 +224,7 @@ static int dispatch(int count, char **words)
     }
     AUTO_FREE char *group = xprintf("%s ", words[0]);
     bool wants_help = words[1] && is_help(words[1]);
-    if (list_commands(wants_help ? stdout : stderr, group))
+    if (list_commands(wants_help ? stdout : stderr, "", group))
         return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
     print_complaint("there is no command \"%s\"; see `airlock --help`", words[0]);
     return EXIT_USAGE;

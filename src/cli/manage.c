@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/each.h"
 #include "cli/interrupt.h"
 #include "cli/print.h"
 #include "cli/remote.h"
@@ -116,76 +117,51 @@ int command_key_create(struct client *client, const struct arguments *arguments,
     return 0;
 }
 
-typedef int remover(struct client *client, const char *reference, char id[ID_SIZE],
-                    struct error *error);
-
-/* Goes on after a failure, as rm does. */
-static int remove_each(struct client *client, const struct arguments *arguments, const char *path,
-                       remover *remove_one, struct error *error)
+static json_t *remove_sandbox(struct client *client, UNUSED const struct arguments *arguments,
+                              const char *reference, struct error *error)
 {
-    AUTO_JSON json_t *removed = json_array();
     char id[ID_SIZE];
 
-    if (client_open(client, fallback_for(path), error) < 0)
-        return -1;
-    for (size_t i = 0; i < arguments->operand_count; i++) {
-        if (remove_one(client, arguments->operands[i], id, error) < 0) {
-            print_complaint("%s", error->message);
-            continue;
-        }
-        json_array_append_new(removed, json_pack("{ss}", "id", id));
-        if (!arguments->wants_json)
-            print_line(id);
-    }
-    if (arguments->wants_json)
-        print_json(removed);
-    return json_array_size(removed) == arguments->operand_count ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-static int remove_sandbox(struct client *client, const char *reference, char id[ID_SIZE],
-                          struct error *error)
-{
-    return remote_find(client, reference, id, error) < 0 ? -1 : remote_delete(client, id, error);
+    if (remote_find(client, reference, id, error) < 0 || remote_delete(client, id, error) < 0)
+        return NULL;
+    return json_pack("{ss}", "id", id);
 }
 
 int command_rm(struct client *client, const struct arguments *arguments, struct error *error)
 {
-    return remove_each(client, arguments, SANDBOXES_PATH, remove_sandbox, error);
+    return each_operand(client, arguments, fallback_for(SANDBOXES_PATH), remove_sandbox, error);
 }
 
-static int revoke_key(struct client *client, const char *reference, char id[ID_SIZE],
-                      struct error *error)
+static json_t *revoke_key(struct client *client, UNUSED const struct arguments *arguments,
+                          const char *reference, struct error *error)
 {
+    if (id_is_valid(reference, "key_"))
+        return remote_remove(client, KEYS_PATH, reference, error);
     /* Not repeated in the message: it may be the key itself, given by mistake. */
-    if (!id_is_valid(reference, "key_"))
-        return FAIL(error, ERROR_INVALID, "name a key by its ID, which `airlock key ls` shows");
-    text_copy(id, ID_SIZE, reference);
-
-    AUTO_FREE char *path = xprintf(KEYS_PATH "/%s", id);
-    if (client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0)
-        return FAIL_WRAP(error, "cannot revoke %s", id);
-    return 0;
+    error_set(error, ERROR_INVALID, "name a key by its ID, which `airlock key ls` shows");
+    return NULL;
 }
 
 int command_key_rm(struct client *client, const struct arguments *arguments, struct error *error)
 {
-    return remove_each(client, arguments, KEYS_PATH, revoke_key, error);
+    return each_operand(client, arguments, fallback_for(KEYS_PATH), revoke_key, error);
 }
 
-static int remove_secret(struct client *client, const char *reference, char id[ID_SIZE],
-                         struct error *error)
+static json_t *remove_secret(struct client *client, UNUSED const struct arguments *arguments,
+                             const char *reference, struct error *error)
 {
     AUTO_FREE char *path = remote_secret_path(reference, "");
     AUTO_JSON json_t *secret = NULL;
 
     if (client_send(client, &(struct request){"GET", path}, &secret, error) < 0 ||
-        client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0)
-        return FAIL_WRAP(error, "cannot delete %s", reference);
-    text_copy(id, ID_SIZE, reply_text(secret, "id"));
-    return 0;
+        client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0) {
+        error_wrap(error, "cannot delete %s", reference);
+        return NULL;
+    }
+    return json_pack("{ss}", "id", reply_text(secret, "id"));
 }
 
 int command_secret_rm(struct client *client, const struct arguments *arguments, struct error *error)
 {
-    return remove_each(client, arguments, SECRETS_PATH, remove_secret, error);
+    return each_operand(client, arguments, fallback_for(SECRETS_PATH), remove_secret, error);
 }

@@ -45,7 +45,8 @@ int remote_create(struct client *client, const struct arguments *arguments, char
         json_object_set(body, "network_policy", arguments->network_policy);
     json_object_set(body, "secrets", arguments->secrets);
     id[0] = '\0';
-    if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, error) == 0)
+    if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, NULL, error) ==
+        0)
         return 0;
     if (id[0])
         remote_discard(client, id);
@@ -57,7 +58,7 @@ int remote_delete(struct client *client, const char *id, struct error *error)
     AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s", id);
     char accepted[ID_SIZE];
 
-    if (client_operate(client, (struct request){"DELETE", path}, accepted, error) < 0)
+    if (client_operate(client, (struct request){"DELETE", path}, accepted, NULL, error) < 0)
         return FAIL_WRAP(error, "cannot delete %s", id);
     return 0;
 }
@@ -68,6 +69,17 @@ void remote_discard(struct client *client, const char *id)
 
     if (remote_delete(client, id, &error) < 0 && error.code != ERROR_NOT_FOUND)
         print_complaint("%s", error.message);
+}
+
+json_t *remote_remove(struct client *client, const char *collection, const char *id,
+                      struct error *error)
+{
+    AUTO_FREE char *path = xprintf("%s/%s", collection, id);
+
+    if (client_send(client, &(struct request){"DELETE", path}, NULL, error) == 0)
+        return json_pack("{ss}", "id", id);
+    error_wrap(error, "cannot delete %s", id);
+    return NULL;
 }
 
 char *remote_secret_path(const char *reference, const char *action)

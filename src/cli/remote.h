@@ -17,5 +17,9 @@ int remote_delete(struct client *client, const char *id, struct error *error);
 /* For cleaning up: one that is gone already is fine, and other trouble is only printed. */
 void remote_discard(struct client *client, const char *id);
 
+/* For what goes without an operation. Returns an object with its id. */
+json_t *remote_remove(struct client *client, const char *collection, const char *id,
+                      struct error *error);
+
 /* `action` is "" or as in ":rotate". The caller frees the result. */
 char *remote_secret_path(const char *reference, const char *action);
