@@ -14,6 +14,7 @@ import egress
 import idle
 import starts
 import states
+import transfers
 import volume
 from report import HEADING, Figure
 from server import serve
@@ -62,10 +63,16 @@ def measure_sdk(home: Path, runtime: str, rounds: int) -> list[Figure]:
         return commands.measure(server, rounds)
 
 
+def measure_transfers(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    with serve(home, runtime, *UNPOOLED) as server:
+        return transfers.measure(server, rounds)
+
+
 PARTS: dict[str, Callable[[Path, str, int], list[Figure]]] = {
     "starts": measure_starts,
     "states": measure_states,
     "sdk": measure_sdk,
+    "transfers": measure_transfers,
     "gateway": egress.measure,
 }
 

@@ -13,14 +13,15 @@ ECHO = ["echo", "hello"]
 SETTLE_SECONDS = 0.2
 
 
-def bare_restore(data: Path) -> float:
+def bare_times(data: Path, transferred: int) -> list[float]:
+    """Milliseconds: of a restore and, unless the size is 0, of an upload and a download."""
     (base,) = (path.relative_to(data) for path in data.glob("bases/*"))
     (keeper,) = (path.relative_to(data) for path in data.glob("pinned/keeper-*"))
     manifest = json.loads((data / base / "manifest.json").read_text())
     vmm, _boot, image = manifest["pinned"]
     machine = ["restore", manifest["isolation"], *manifest["shape"].values()]
     files = [vmm, keeper, f"{image}/image.erofs", base / "memory", base / "state", "bare-disk"]
-    command = [BUILD / "bench/bare-restore", *files, manifest["runtime"], *machine]
+    command = [BUILD / "bench/bare-restore", transferred, *files, manifest["runtime"], *machine]
 
     subprocess.run(
         ["cp", "--sparse=always", "--no-preserve=mode", base / "disk", "bare-disk"],
@@ -34,7 +35,11 @@ def bare_restore(data: Path) -> float:
         stdin=subprocess.DEVNULL,
     )
     (data / "bare-disk").unlink()
-    return float(output)
+    return [float(line) for line in output.split()]
+
+
+def bare_restore(data: Path) -> float:
+    return bare_times(data, 0)[0]
 
 
 def measure(server: Server, label: str, pool: int, rounds: int, target: float) -> list[Figure]:

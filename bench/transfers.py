@@ -1,0 +1,58 @@
+"""A large file through E2B's SDK, beside the bare guest channel. The two take turns."""
+
+import math
+import os
+import time
+from pathlib import Path
+
+from e2b import Sandbox
+
+from report import Figure
+from server import TIMEOUT_SECONDS, Server
+from starts import bare_times
+
+SIZE_MIB = 256
+ROUNDS_PER_SAMPLE = 10
+
+
+def peak_mib(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+
+
+def seconds_each_way(content: bytes) -> tuple[float, float]:
+    """In a new sandbox, as the floor's guest is."""
+    with Sandbox.create(timeout=3600, allow_internet_access=False) as sandbox:
+        start = time.perf_counter()
+        sandbox.files.write("transferred", content, request_timeout=TIMEOUT_SECONDS)
+        turn = time.perf_counter()
+        pieces = list(sandbox.files.read("transferred", format="stream"))
+        end = time.perf_counter()
+    if b"".join(pieces) != content:
+        raise SystemExit("the file came back changed")
+    return turn - start, end - turn
+
+
+def measure(server: Server, rounds: int) -> list[Figure]:
+    server.aim_sdk()
+    content = os.urandom(SIZE_MIB << 20)
+    ways = ("upload", "download")
+    floors = [Figure(f"{way} over the bare guest channel", "MiB/s", []) for way in ways]
+    figures = [
+        Figure(f"{way} through the E2B SDK", "MiB/s", [], floor, target=0.7, is_rate=True)
+        for way, floor in zip(ways, floors, strict=True)
+    ]
+    growth = Figure("growth of the server's memory in a transfer", "MiB", [], target=8)
+
+    pid = server.process.pid
+    for _ in range(math.ceil(rounds / ROUNDS_PER_SAMPLE)):
+        _, *bare_ms = bare_times(server.data, len(content))
+        for floor, milliseconds in zip(floors, bare_ms, strict=True):
+            floor.samples.append(SIZE_MIB * 1000 / milliseconds)
+
+        Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the earlier peak
+        before = peak_mib(pid)
+        for figure, seconds in zip(figures, seconds_each_way(content), strict=True):
+            figure.samples.append(SIZE_MIB / seconds)
+        growth.samples.append(peak_mib(pid) - before)
+    return [*floors, *figures, growth]
