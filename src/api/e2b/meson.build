@@ -19,6 +19,7 @@ e2b_parsers = declare_dependency(
 e2b_api = declare_dependency(
   link_with: static_library(
     'e2b-api',
+    'await.c',
     'connect.c',
     'control.c',
     'describe.c',
@@ -32,6 +33,7 @@ e2b_api = declare_dependency(
     'logs.c',
     'metrics.c',
     'network.c',
+    'page.c',
     'pauses.c',
     'port.c',
     'process.c',

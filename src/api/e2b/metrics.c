@@ -12,7 +12,7 @@ static json_t *metric_of(const struct sandbox *sandbox, const struct usage_sampl
                      "timestamp", json_time(sample->taken_ms),
                      "timestampUnix", (json_int_t)(sample->taken_ms / 1000),
                      "cpuCount", (int)sandbox->record.shape.vcpu,
-                     "cpuUsedPct", sample->cpu_percent,
+                     "cpuUsedPct", (int)(sample->cpu_percent * 100) / 100.0,
                      "memUsed", json_unsigned(sample->memory_used),
                      "memTotal", json_unsigned(sample->memory_total),
                      "memCache", json_unsigned(sample->memory_cached),

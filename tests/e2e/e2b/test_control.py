@@ -21,10 +21,6 @@ def listed(limit=None, order=None, **query):
     return ids
 
 
-def seconds_left(sbx):
-    return (sbx.get_info().end_at - datetime.now(UTC)).total_seconds()
-
-
 def test_one_sandbox_is_visible_through_both_apis(api, make_sbx):
     made = make_sbx(metadata={"seen": "twice"})
     path = f"/v1/sandboxes/{sdk.native_id(made.sandbox_id)}"
@@ -101,13 +97,13 @@ def test_another_tenant_sees_and_changes_nothing(server, sbx):
             other.delete(path),
         ):
             assert (reply.status_code, reply.json()["code"]) == (404, 404), reply.request
-    assert seconds_left(sbx) > 60
+    assert sdk.seconds_left(sbx) > 60
 
 
 def test_a_timeout_moves_either_way_and_then_kills(api, control, make_sbx):
     made = make_sbx(timeout=1000)
     made.set_timeout(2000)
-    assert 1000 < seconds_left(made) <= 2000
+    assert 1000 < sdk.seconds_left(made) <= 2000
     made.set_timeout(1)
     native = f"/v1/sandboxes/{sdk.native_id(made.sandbox_id)}"
     wait_until(lambda: api.get(native).status_code == 404, "the timeout")
@@ -135,14 +131,14 @@ def test_connect_and_refresh_never_shorten(control, make_sbx):
     assert again._envd_access_token == made._envd_access_token
 
     made.connect(timeout=2400)
-    assert 1800 < seconds_left(made) <= 2400
+    assert 1800 < sdk.seconds_left(made) <= 2400
     assert control.post(refreshes, json={"duration": 3600}).status_code == 204
-    assert 2400 < seconds_left(made) <= 3600
+    assert 2400 < sdk.seconds_left(made) <= 3600
 
 
 def test_connecting_gives_a_native_sandbox_no_timeout(sandbox):
     connected = e2b.Sandbox.connect(sdk.e2b_id(sandbox.id), timeout=1)
-    assert seconds_left(connected) > 365 * 86400
+    assert sdk.seconds_left(connected) > 365 * 86400
 
 
 def test_timeouts_and_tokens_survive_a_crash(make_server):

@@ -5,9 +5,11 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import e2b
+import httpx
 import pytest
 
-from harness import expect, sdk, wait_until
+from harness import Sandbox, expect, sdk, wait_until
+from harness.ports import HTTP, Way, start_site
 
 
 def output(sbx, command):
@@ -16,10 +18,6 @@ def output(sbx, command):
 
 def boot_id(sbx):
     return sbx.files.read("/proc/sys/kernel/random/boot_id")
-
-
-def seconds_left(sbx):
-    return (sbx.get_info().end_at - datetime.now(UTC)).total_seconds()
 
 
 def native_path(sbx):
@@ -45,7 +43,7 @@ def test_a_pause_keeps_processes_and_a_connect_starts_the_time_anew(api, make_sb
 
     made.connect(timeout=600)
     assert [process.pid for process in made.commands.list()] == [sleeper.pid]
-    assert 300 < seconds_left(made) <= 600
+    assert 300 < sdk.seconds_left(made) <= 600
 
 
 def test_the_older_routes_tell_a_resume_from_a_running_sandbox(control, make_sbx):
@@ -93,7 +91,33 @@ def test_only_traffic_with_authority_resumes_a_sandbox(api, server, make_sbx):
     assert made.get_info().state == "paused"
 
     assert output(made, "echo awake") == "awake"
-    assert 60 < seconds_left(made) <= 300
+    assert 60 < sdk.seconds_left(made) <= 300
+
+
+def test_a_request_to_a_port_resumes_only_what_has_its_memory(api, server, make_sbx):
+    made = make_sbx(lifecycle={"on_timeout": "pause", "auto_resume": True})
+    start_site(Sandbox(api, sdk.native_id(made.sandbox_id)))
+    way = Way.by_host(server, made.get_host(HTTP))
+    made.pause()
+    assert way.get().status_code == 200
+    made.pause(mode="filesystem")
+    assert way.get().status_code == 502
+    assert made.get_info().state == "paused"
+
+
+def test_a_create_that_is_cut_short_leaves_nothing(make_server):
+    private = make_server(env={"AIRLOCK_CRASH_AT": "create:2"})
+    body = {"templateID": "base", "autoPause": True, "allow_internet_access": False}
+    with (
+        sdk.plain_client(private, {"X-API-Key": private.key}) as client,
+        pytest.raises(httpx.TransportError),
+    ):
+        client.post("/v2/sandboxes", json=body)
+    private.kill()
+    private.env = {}
+    private.start()
+    wait_until(lambda: "ended while the sandbox was starting" in private.log, "its failure")
+    wait_until(lambda: not list(private.api.pages("/v1/sandboxes")), "its removal")
 
 
 def test_time_stands_still_in_a_pause_and_runs_after_a_native_wake(api, make_sbx):
@@ -132,7 +156,7 @@ def test_forks_are_independent_and_have_their_own_time_and_tokens(server, make_s
         family = (parent, first, second)
         assert [member.files.read("state") for member in family] == ["shared", "changed", "shared"]
         assert len({member._envd_access_token for member in family}) == 3
-        assert 300 < seconds_left(second) <= 600
+        assert 300 < sdk.seconds_left(second) <= 600
         assert second.get_info().network["allow_public_traffic"] is False
         with sdk.envd_client(server, parent) as client:
             reply = client.get("/envs", headers={"E2b-Sandbox-Id": first.sandbox_id})

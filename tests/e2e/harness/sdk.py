@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -50,6 +51,10 @@ def native_id(e2b_id):
 
 def e2b_id(native):
     return native.removeprefix("sbx_").replace("-", "")
+
+
+def seconds_left(sbx):
+    return (sbx.get_info().end_at - datetime.now(UTC)).total_seconds()
 
 
 def plain_client(server, headers):
