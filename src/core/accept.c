@@ -29,7 +29,8 @@ static int accept_operation(struct core *core, const struct operation_record *op
 {
     struct store *store = core->store;
 
-    if (store_begin(store, SURVIVES_CRASH, error) < 0)
+    /* A rule that a power cut brought back could delete the sandbox, or let it reach too far. */
+    if (store_begin(store, changed ? SURVIVES_POWER_CUT : SURVIVES_CRASH, error) < 0)
         return -1;
     int result = put_operation(store, operation, idempotency, error);
     if (result >= 0 && changed)
@@ -88,7 +89,7 @@ static struct sandbox_record record_new(struct core *core, const struct sandbox_
         .network_policy = json_incref(request->network_policy),
         .requested = request->shape,
         .shape = blueprint.shape,
-        .idle_policy = json_incref(request->idle_policy),
+        .idle_policy = request->idle ? idle_rules_to_stored(request->idle) : NULL,
         .accessed_ms = now_ms,
         .commanded_ms = now_ms,
         .created_ms = now_ms,
@@ -227,9 +228,20 @@ static void take_changes(struct sandbox *sandbox, const struct sandbox_record *c
 {
     json_incref(changed->metadata);
     json_incref(changed->network_policy);
+    json_incref(changed->idle_policy);
+    json_incref(changed->rolling);
     json_decref(sandbox->record.metadata);
     json_decref(sandbox->record.network_policy);
+    json_decref(sandbox->record.idle_policy);
+    json_decref(sandbox->record.rolling);
     sandbox->record = *changed;
+}
+
+static enum operation_kind kind_of(const struct sandbox_changes *changes)
+{
+    if (!changes->rolling)
+        return OPERATION_UPDATE;
+    return changes->rolling->interval_s ? OPERATION_ENABLE_SNAPSHOTS : OPERATION_DISABLE_SNAPSHOTS;
 }
 
 int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *changes,
@@ -237,9 +249,11 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
                    struct error *error)
 {
     struct sandbox_record changed = sandbox->record;
+    AUTO_JSON json_t *idle_policy = changes->idle ? idle_rules_to_stored(changes->idle) : NULL;
+    AUTO_JSON json_t *rolling = changes->rolling ? rolling_to_stored(changes->rolling) : NULL;
     struct error too_late;
 
-    *operation = operation_record_new(OPERATION_UPDATE, changed.tenant, changed.id);
+    *operation = operation_record_new(kind_of(changes), changed.tenant, changed.id);
     if (is_to_be_deleted(sandbox)) {
         error_set(&too_late, ERROR_CONFLICT, "the sandbox is being deleted");
         operation_record_complete(operation, changed.state, &too_late);
@@ -256,12 +270,22 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
     }
     if (changes->metadata)
         changed.metadata = changes->metadata;
+    if (changes->idle) {
+        changed.idle_policy = idle_policy;
+        changed.accessed_ms = changed.commanded_ms = operation->created_ms;
+    }
+    if (changes->rolling)
+        changed.rolling = rolling;
     changed.requested = shape_or(changes->shape, changed.requested);
     changed.updated_ms = operation->created_ms;
     if (accept_operation(sandbox->core, operation, idempotency, &changed, error) < 0)
         return -1;
 
     take_changes(sandbox, &changed);
+    if (changes->idle)
+        idle_read_record(sandbox);
+    if (changes->rolling)
+        rolling_restart(sandbox);
     if (changes->shape.vcpu)
         sandbox_apply_cpu_quota(sandbox);
     if (changes->sets_network_policy) {

@@ -312,7 +312,7 @@ struct attachment *attachment_open(struct core *core, const struct attachment_re
     const struct session_record *session = request->session;
 
     struct sandbox *sandbox = sandbox_find(core, session->tenant, session->sandbox_id, error);
-    if (!sandbox || sandbox_use(sandbox, ACTIVITY_ACCESS, error) < 0 ||
+    if (!sandbox || sandbox_use(sandbox, ACTIVITY_COMMAND, error) < 0 ||
         take_over(core, session, error) < 0 || make_room(core, session, error) < 0)
         return NULL;
 

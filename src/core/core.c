@@ -62,6 +62,7 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->states);
     list_init(&core->snapshots);
     list_init(&core->savers);
+    list_init(&core->alarms);
     list_init(&core->unrecorded);
     sessions_init(core);
     jobs_init();
@@ -193,6 +194,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     uv_timer_init(loop, &core->refill_timer);
     uv_timer_init(loop, &core->expiry_timer);
     uv_timer_init(loop, &core->terms_timer);
+    uv_timer_init(loop, &core->alarm_timer);
     uv_prepare_init(loop, &core->stop_check);
 
     core->store = store_open(DATABASE_FILE, error);
@@ -239,12 +241,15 @@ static void close_once_settled(uv_prepare_t *check)
         if (sandbox->vm)
             vm_detach(TAKE(sandbox->vm));
     }
-    if (core->store)
+    if (core->store) {
+        idle_store_clocks(core);
         audit_close(core);
+    }
     launcher_close(TAKE(core->launcher));
     uv_close((uv_handle_t *)&core->refill_timer, NULL);
     uv_close((uv_handle_t *)&core->expiry_timer, NULL);
     uv_close((uv_handle_t *)&core->terms_timer, NULL);
+    uv_close((uv_handle_t *)&core->alarm_timer, NULL);
     uv_close((uv_handle_t *)check, NULL);
 }
 

@@ -70,6 +70,7 @@ struct core {
     struct list unrecorded; /* operations whose end the store has not taken yet */
     size_t jobs;
 
+    struct list alarms;
     struct list attachments;
     struct list file_changes;
     struct list ports;
@@ -79,6 +80,7 @@ struct core {
     uv_timer_t refill_timer;
     uv_timer_t expiry_timer;
     uv_timer_t terms_timer;
+    uv_timer_t alarm_timer;
     uv_prepare_t stop_check;
     bool ready;
     bool stopping;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/socket.h"
@@ -15,6 +16,8 @@ struct guest_stream {
     struct list node; /* while it waits to be connected */
     const struct guest_handler *handler;
     void *owner;
+    struct presence *presence; /* or NULL */
+    struct list presence_node;
 
     int socket; /* -1 until it is connected */
     uv_poll_t poll;
@@ -199,6 +202,10 @@ void guest_stream_close(struct guest_stream *stream)
     if (!stream || stream->closed)
         return;
     stream->closed = true;
+    if (stream->presence) {
+        stream->presence->last_ms = clock_wall_ms();
+        list_remove(&stream->presence_node);
+    }
     list_remove(&stream->node);
     uv_timer_stop(&stream->timer);
     if (stream->socket >= 0)
@@ -261,4 +268,17 @@ void guest_streams_fail(struct list *waiting, const struct error *error)
 {
     LIST_EACH (stream, waiting, struct guest_stream, node)
         fail_soon(stream, error);
+}
+
+void presence_add(struct presence *presence, struct guest_stream *stream)
+{
+    stream->presence = presence;
+    list_append(&presence->streams, &stream->presence_node);
+}
+
+void presence_release(struct presence *presence)
+{
+    LIST_EACH (stream, &presence->streams, struct guest_stream, presence_node)
+        stream->presence = NULL;
+    list_init(&presence->streams);
 }

@@ -48,3 +48,13 @@ struct guest_stream *guest_stream_new(uv_loop_t *loop, struct list *waiting,
                                       const struct guest_handler *handler, void *owner);
 void guest_streams_connect(struct list *waiting, const char *socket_path);
 void guest_streams_fail(struct list *waiting, const struct error *error);
+
+/* Some streams, and when the last of them was closed. Its owner initialises it. */
+struct presence {
+    struct list streams;
+    int64_t last_ms; /* wall time */
+};
+
+void presence_add(struct presence *presence, struct guest_stream *stream);
+/* Its streams stay open. */
+void presence_release(struct presence *presence);

@@ -109,6 +109,7 @@ static void end_run(struct sandbox *sandbox)
     if (operation) {
         operation_record_complete(&operation->record, sandbox->record.state, failure);
         operation->record.was_needless = run->plan->is_needless;
+        idle_note_operation(sandbox, &operation->record);
     }
     saved_release(TAKE(sandbox->origin));
     run_free(run);
@@ -150,6 +151,9 @@ void lifecycle_advance(struct sandbox *sandbox)
     if (sandbox->record.state == SANDBOX_DELETED) {
         sessions_forget_sandbox(sandbox->core, sandbox->record.id);
         sandbox_free(sandbox);
+    } else {
+        idle_schedule(sandbox);
+        rolling_schedule(sandbox);
     }
 }
 

@@ -26,6 +26,8 @@ struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record)
                                    sandbox->record.blueprint);
     list_init(&sandbox->operations);
     list_init(&sandbox->streams);
+    idle_init(sandbox);
+    rolling_init(sandbox);
     list_append(&core->sandboxes, &sandbox->node);
     CHECK(tsearch(sandbox->record.id, &core->sandboxes_by_id, compare_ids));
     return sandbox;
@@ -45,6 +47,8 @@ void sandbox_free(struct sandbox *sandbox)
         free(operation);
     tdelete(sandbox->record.id, &sandbox->core->sandboxes_by_id, compare_ids);
     list_remove(&sandbox->node);
+    list_remove(&sandbox->rolling_alarm.node);
+    idle_release(sandbox);
     if (sandbox->vm)
         vm_detach(sandbox->vm);
     saved_release(sandbox->saved);
@@ -95,6 +99,12 @@ static int check_will_run(const struct sandbox *sandbox, struct error *error)
 
     if (destination == SANDBOX_RUNNING)
         return 0;
+
+    const struct error *wake_failure = idle_wake_failure(sandbox);
+    if (wake_failure && destination == SANDBOX_SUSPENDED) {
+        *error = *wake_failure;
+        return -1;
+    }
     if (record->state == SANDBOX_FAILED && record->failure)
         error_set(error, ERROR_CONFLICT, "the sandbox has failed: %s", record->failure);
     else if (record->failure)
@@ -109,9 +119,12 @@ static int check_will_run(const struct sandbox *sandbox, struct error *error)
     return -1;
 }
 
-int sandbox_use(struct sandbox *sandbox, UNUSED enum activity activity, struct error *error)
+int sandbox_use(struct sandbox *sandbox, enum activity activity, struct error *error)
 {
-    return check_will_run(sandbox, error);
+    if (idle_wake(sandbox, activity, error) < 0 || check_will_run(sandbox, error) < 0)
+        return -1;
+    idle_touch(sandbox, activity);
+    return 0;
 }
 
 void sandbox_settle_streams(struct sandbox *sandbox)
@@ -133,6 +146,7 @@ static enum activity activity_of(enum message_type request)
     case MESSAGE_GET_PROCESS:
         return ACTIVITY_NONE;
     case MESSAGE_SPAWN:
+    case MESSAGE_ATTACH:
         return ACTIVITY_COMMAND;
     default:
         return ACTIVITY_ACCESS;
@@ -143,11 +157,14 @@ struct guest_stream *sandbox_open_stream(struct sandbox *sandbox, const struct m
                                          const struct guest_handler *handler, void *owner,
                                          struct error *error)
 {
-    if (sandbox_use(sandbox, activity_of(request->type), error) < 0)
+    enum activity activity = activity_of(request->type);
+
+    if (sandbox_use(sandbox, activity, error) < 0)
         return NULL;
 
     struct guest_stream *stream =
         guest_stream_new(sandbox->core->loop, &sandbox->streams, request, handler, owner);
+    idle_hold(sandbox, activity, stream);
     sandbox_settle_streams(sandbox);
     return stream;
 }

@@ -8,6 +8,7 @@
 #include "core/egress.h"
 #include "core/guest.h"
 #include "core/idle.h"
+#include "core/rolling.h"
 #include "core/saved.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
@@ -30,6 +31,8 @@ struct sandbox {
     uint64_t kept_disk_size; /* while it is stopped or has failed */
     struct vm *vm;
     struct egress *egress; /* NULL until its VM first has a network */
+    struct idle idle;
+    struct alarm rolling_alarm;
     bool is_advancing;
 };
 
@@ -43,7 +46,7 @@ struct sandbox_request {
     struct shape shape;               /* 0 for the default */
     json_t *network_policy;           /* normalised, or NULL for no network */
     json_t *secrets;                  /* variables and the names of their secrets, or NULL */
-    json_t *idle_policy;              /* normalised, or NULL for the default */
+    const struct idle_rules *idle;    /* or NULL for the default */
     const struct terms_record *terms; /* or NULL */
 };
 
@@ -51,7 +54,9 @@ struct sandbox_changes {
     json_t *metadata;   /* replaces the map; NULL keeps it */
     struct shape shape; /* vcpu and memory_mib; 0 keeps each */
     bool sets_network_policy;
-    json_t *network_policy; /* normalised, or NULL for no network */
+    json_t *network_policy;        /* normalised, or NULL for no network */
+    const struct idle_rules *idle; /* NULL keeps them; others restart the clocks */
+    const struct rolling *rolling; /* NULL keeps it; it comes alone, and names the operation */
 };
 
 /* Fails with ERROR_NOT_FOUND. */
@@ -92,7 +97,7 @@ bool sandbox_is_reachable(const struct sandbox *sandbox);
 
 /*
  * 0 if it runs or soon will, perhaps because this call has woken it. Otherwise ERROR_CONFLICT, with
- * the details `reason` = `sandbox_not_running` and `state`.
+ * the details `reason` = `sandbox_not_running` and `state`, or the reason why it cannot be woken.
  */
 int sandbox_use(struct sandbox *sandbox, enum activity activity, struct error *error);
 

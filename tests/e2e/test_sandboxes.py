@@ -115,9 +115,9 @@ def test_an_update_changes_only_what_it_names(tenant):
         ({"resources": {"disk_mib": 131073}}, 400, "resources.disk_mib"),
         ({"network_policy": {"egress": {"default_action": "open"}}}, 422, "network_policy"),
         ({"secrets": {"TOKEN": "github"}}, 400, "secrets"),
-        ({"idle_timeout": "10m"}, 400, "idle_timeout"),
+        ({"idle_timeout": "1.5s"}, 422, "idle_timeout"),
         ({"idle_action": "delete"}, 400, "idle_action"),
-        ({"auto_lifecycle": {"wake": {"on": ["access"]}}}, 400, "auto_lifecycle"),
+        ({"auto_lifecycle": {"wake": {"on": ["noise"]}}}, 422, "auto_lifecycle"),
     ],
 )
 def test_a_bad_create_names_its_field_and_makes_nothing(api, fields, status, field):

@@ -20,6 +20,7 @@ fuzz_targets = {
   'hello': [gateway_parsers],
   'http_message': [http_codec],
   'http_target': [http_codec],
+  'idle_rules': [native_parsers, declare_dependency(sources: '../../src/core/idle_rules.c')],
   'maps': [runtime],
   'message': [proto],
   'multipart': [http_codec],

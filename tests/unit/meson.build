@@ -36,6 +36,7 @@ unit_tests = {
   'h2_relay': [relay_rig],
   'http_codec': [http_codec],
   'http_server': [http],
+  'idle_rules': [core, native_parsers],
   'journal': [guest_logic],
   'message': [proto],
   'multipart': [http_codec],

@@ -5,25 +5,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/policy.h"
+#include "quoted_json.h"
 
 #define DENY_ALL "'denyOut': ['0.0.0.0/0']"
 #define SETTING(headers) "[{'transform': {'headers': {" headers "}}}]"
 #define API_RULE(headers) "'rules': {'api.example.com': " SETTING(headers) "}"
 
 static struct error error;
-
-static json_t *object_of(const char *members)
-{
-    AUTO_FREE char *text = xprintf("{%s}", members);
-
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-
-    json_t *object = json_loads(text, 0, NULL);
-    if (!object)
-        fail_msg("not JSON: %s", text);
-    return object;
-}
 
 static json_t *draft_of(const char *members, enum e2b_network_body kind)
 {

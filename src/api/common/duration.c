@@ -4,8 +4,8 @@
 
 #define DIGITS "0123456789"
 #define TEXT_MAX 24
-#define WHOLE_MAX 999999999
-#define WHOLE_DIGITS_MAX 9
+#define WHOLE_MAX UINT64_C(99999999999)
+#define TIMEOUT_DIGITS_MAX 9
 
 static int64_t unit_ms(const char *unit)
 {
@@ -21,21 +21,26 @@ static int64_t unit_ms(const char *unit)
     return 0;
 }
 
+struct duration {
+    size_t whole_digits;
+    int64_t milliseconds; /* rounded down */
+    bool has_remainder;
+};
+
 /* Long multiplication from the last digit, which is exact however many there are. */
-static int64_t scale_fraction(const char *digits, size_t count, int64_t unit)
+static void add_fraction(struct duration *duration, const char *digits, size_t count, int64_t unit)
 {
     int64_t carry = 0;
-    bool has_remainder = false;
 
     while (count-- > 0) {
         carry += (digits[count] - '0') * unit;
-        has_remainder |= carry % 10 != 0;
+        duration->has_remainder |= carry % 10 != 0;
         carry /= 10;
     }
-    return carry + has_remainder;
+    duration->milliseconds += carry;
 }
 
-bool duration_parse(const char *text, int64_t *milliseconds)
+static bool parse(const char *text, struct duration *duration)
 {
     size_t whole_digits = strspn(text, DIGITS);
     bool has_point = text[whole_digits] == '.';
@@ -44,14 +49,30 @@ bool duration_parse(const char *text, int64_t *milliseconds)
     int64_t unit = unit_ms(fraction + fraction_digits);
     uint64_t whole;
 
-    if (strlen(text) > TEXT_MAX || whole_digits > WHOLE_DIGITS_MAX ||
-        (has_point && fraction_digits == 0) ||
+    if (strlen(text) > TEXT_MAX || (has_point && fraction_digits == 0) ||
         !text_parse_number(span_of(text, whole_digits), WHOLE_MAX, &whole))
         return false;
+    *duration = (struct duration){whole_digits, (int64_t)whole * unit};
+    add_fraction(duration, fraction, fraction_digits, unit);
+    return duration->milliseconds > 0 || duration->has_remainder;
+}
 
-    int64_t total = (int64_t)whole * unit + scale_fraction(fraction, fraction_digits, unit);
-    if (total == 0)
+bool duration_parse(const char *text, int64_t *milliseconds)
+{
+    struct duration duration;
+
+    if (!parse(text, &duration) || duration.whole_digits > TIMEOUT_DIGITS_MAX)
         return false;
-    *milliseconds = total;
+    *milliseconds = duration.milliseconds + duration.has_remainder;
+    return true;
+}
+
+bool duration_parse_seconds(const char *text, int64_t *seconds)
+{
+    struct duration duration;
+
+    if (!parse(text, &duration) || duration.has_remainder || duration.milliseconds % 1000 != 0)
+        return false;
+    *seconds = duration.milliseconds / 1000;
     return true;
 }

@@ -165,6 +165,24 @@ int field_choice(json_t *body, const char *field, const char *const *choices, in
     return FAIL_FIELD(error, ERROR_MISFIT, field, "must be one of: %s", buffer_text(&listed));
 }
 
+int field_check_policy_change(json_t *body, const char *mode, const char *policy,
+                              struct error *error)
+{
+    static const char *const modes[] = {"set", "inherit_template_default", NULL};
+    int choice = -1;
+
+    if (field_choice(body, mode, modes, &choice, error) < 0)
+        return -1;
+    if (choice < 0)
+        return FAIL_FIELD(error, ERROR_MISFIT, mode,
+                          "is required: send {\"mode\": \"set\", \"policy\": {...}}");
+    if (choice == 0)
+        return field_require(body, policy, error);
+    if (field_get(body, policy))
+        return FAIL_FIELD(error, ERROR_MISFIT, policy, "needs the mode \"set\"");
+    return 0;
+}
+
 int field_duration(json_t *body, const char *field, int64_t *milliseconds, struct error *error)
 {
     json_t *member;

@@ -42,6 +42,10 @@ int field_time(json_t *body, const char *field, int64_t *wall_ms, struct error *
 /* Appends the decoded bytes, of which there may be `max`. */
 int field_base64(json_t *body, const char *field, size_t max, struct buffer *value,
                  struct error *error);
+/* The `mode` is "set" and `policy` is there, or it is "inherit_template_default" and that is not.
+ */
+int field_check_policy_change(json_t *body, const char *mode, const char *policy,
+                              struct error *error);
 
 enum env_names {
     ENV_NAMES_ANY,   /* whatever an environment can hold: not empty, and without '=' */

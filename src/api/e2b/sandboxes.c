@@ -43,6 +43,7 @@ static int create_sandbox(struct call *call, struct error *error)
         .shape = create.shape,
         .network_policy = policy,
         .terms = &create.terms,
+        .idle = &idle_rules_none, /* its timeout alone decides */
     };
     if (sandbox_create(call->core, &request, NULL, &operation, error) < 0)
         return -1;

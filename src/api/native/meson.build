@@ -4,6 +4,7 @@ native_parsers = declare_dependency(
     'native-parsers',
     'client_frame.c',
     'command_fields.c',
+    'idle_fields.c',
     'prefer.c',
     dependencies: api_parsers,
   ),
@@ -14,6 +15,7 @@ openapi_source = custom_target(
   input: [
     'openapi/embed.py',
     'openapi/common.json',
+    'openapi/automation.json',
     'openapi/files.json',
     'openapi/lifecycle.json',
     'openapi/network.json',
@@ -35,6 +37,7 @@ native_api = declare_dependency(
     'native-api',
     'actions.c',
     'audit.c',
+    'automation.c',
     'discovery.c',
     'file_changes.c',
     'file_fields.c',

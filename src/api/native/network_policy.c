@@ -9,11 +9,6 @@
 
 #define ETAG_DIGITS 32
 
-enum mode {
-    MODE_SET,
-    MODE_INHERIT,
-};
-
 static int read_policy(json_t *body, const char *field, json_t **policy, struct error *error)
 {
     json_t *document = field_get(body, field);
@@ -35,21 +30,11 @@ int network_policy_read(json_t *body, json_t **policy, struct error *error)
 
 int network_policy_read_change(json_t *body, json_t **policy, struct error *error)
 {
-    static const char *const modes[] = {
-        [MODE_SET] = "set", [MODE_INHERIT] = "inherit_template_default", NULL};
     const char *field = "network_policy.policy";
-    int mode = -1;
 
     if (!field_get(body, "network_policy"))
         return 0;
-    if (field_choice(body, "network_policy.mode", modes, &mode, error) < 0)
-        return -1;
-    if (mode < 0)
-        return FAIL_FIELD(error, ERROR_MISFIT, "network_policy.mode",
-                          "is required: send {\"mode\": \"set\", \"policy\": {...}}");
-    if (mode == MODE_INHERIT && field_get(body, field))
-        return FAIL_FIELD(error, ERROR_MISFIT, field, "needs the mode \"set\"");
-    if (mode == MODE_SET && field_require(body, field, error) < 0)
+    if (field_check_policy_change(body, "network_policy.mode", field, error) < 0)
         return -1;
     /* No template has a policy, so inheriting leaves none. */
     return read_policy(body, field, policy, error);

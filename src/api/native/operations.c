@@ -64,9 +64,18 @@ static json_t *result_to_json(const struct operation_record *operation)
     // clang-format on
 }
 
+static char *kind_to_text(enum operation_kind kind)
+{
+    if (kind == OPERATION_ENABLE_SNAPSHOTS)
+        return xstrdup("enable_sandbox_snapshots");
+    if (kind == OPERATION_DISABLE_SNAPSHOTS)
+        return xstrdup("disable_sandbox_snapshots");
+    return xprintf("%s_sandbox", operation_kind_name(kind));
+}
+
 static json_t *operation_to_json(const struct operation_record *operation)
 {
-    AUTO_FREE char *kind = xprintf("%s_sandbox", operation_kind_name(operation->kind));
+    AUTO_FREE char *kind = kind_to_text(operation->kind);
     const char *state = operation_state_name(operation->state);
     const char *reason = *operation->error_reason ? operation->error_reason : NULL;
     int64_t updated_ms = GREATER(operation->started_ms, operation->completed_ms);

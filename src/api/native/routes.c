@@ -14,6 +14,7 @@ const struct route *const route_tables[] = {
     template_routes,
     secret_routes,
     action_routes,
+    automation_routes,
     snapshot_routes,
     audit_routes,
     key_routes,

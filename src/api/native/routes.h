@@ -8,6 +8,7 @@
 
 extern const struct route action_routes[];
 extern const struct route audit_routes[];
+extern const struct route automation_routes[];
 extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
 extern const struct route file_routes[];

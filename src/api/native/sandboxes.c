@@ -2,6 +2,8 @@
 #include <inttypes.h>
 
 #include "api/common/fields.h"
+#include "api/native/automation.h"
+#include "api/native/idle_fields.h"
 #include "api/native/network_policy.h"
 #include "api/native/operations.h"
 #include "api/native/page.h"
@@ -41,7 +43,8 @@ static json_t *sandbox_to_json(const struct sandbox *sandbox)
     enum sandbox_state state = sandbox_state(sandbox);
 
     // clang-format off
-    return json_pack("{ss ss? ss sO ss? so ss ss ss ss so so sn sn sn so so}",
+    json_t *description = json_pack(
+                     "{ss ss? ss sO ss? so ss ss ss ss so so so so}",
                      "id", record->id,
                      "name", record->name,
                      "state", sandbox_state_name(state),
@@ -54,12 +57,11 @@ static json_t *sandbox_to_json(const struct sandbox *sandbox)
                      "isolation", blueprint.isolation,
                      "resources", json_shape(record->requested),
                      "effective_resources", json_shape(record->shape),
-                     "expires_at",
-                     "idle_timeout",
-                     "idle_action",
                      "created_at", json_time(record->created_ms),
                      "updated_at", json_time(record->updated_ms));
     // clang-format on
+    automation_describe(sandbox, description);
+    return description;
 }
 
 /* Requests. */
@@ -109,31 +111,6 @@ static int check_runtime(const struct call *call, struct error *error)
     return 0;
 }
 
-/* Ignoring one of these would let a client believe in a protection or a clean-up that is absent. */
-static int refuse_unsupported(json_t *body, struct error *error)
-{
-    static const struct {
-        const char *field;
-        bool may_be_empty;
-        const char *instead;
-    } features[] = {
-        {"idle_timeout", false, "a sandbox runs until it is deleted"},
-        {"idle_action", false, "a sandbox runs until it is deleted"},
-        {"auto_lifecycle", true, "a sandbox runs until it is deleted"},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
-        json_t *value = field_get(body, features[i].field);
-        bool is_empty = json_is_object(value) && json_object_size(value) == 0;
-
-        if (value && !(is_empty && features[i].may_be_empty))
-            return FAIL_FIELD(error, ERROR_INVALID, features[i].field,
-                              "is not supported by this version of Airlock: %s",
-                              features[i].instead);
-    }
-    return 0;
-}
-
 static int read_secrets(json_t *body, struct sandbox_request *request, struct error *error)
 {
     const char *variable;
@@ -159,8 +136,14 @@ static int start_create(struct call *call, struct operation_record *operation, s
         field_env(body, "env", ENV_NAMES_ANY, &request.env, error) < 0 ||
         read_secrets(body, &request, error) < 0 ||
         field_metadata(body, "metadata", &request.metadata, error) < 0 ||
-        read_shape(body, &request.shape, error) < 0 || refuse_unsupported(body, error) < 0)
+        read_shape(body, &request.shape, error) < 0)
         return -1;
+
+    struct idle_rules rules;
+    int has_rules = idle_read_create(body, &rules, error);
+    if (has_rules < 0)
+        return -1;
+    request.idle = has_rules ? &rules : NULL;
 
     AUTO_JSON json_t *policy = NULL;
     if (network_policy_read(body, &policy, error) < 0)
@@ -175,14 +158,19 @@ static int start_update(struct call *call, struct operation_record *operation, s
     struct sandbox_changes changes = {0};
 
     if (!sandbox || field_metadata(call->body, "metadata", &changes.metadata, error) < 0 ||
-        read_shape(call->body, &changes.shape, error) < 0 ||
-        refuse_unsupported(call->body, error) < 0)
+        read_shape(call->body, &changes.shape, error) < 0)
         return -1;
     if (field_get(call->body, "secrets"))
         return FAIL_FIELD(error, ERROR_INVALID, "secrets", "cannot change once a sandbox exists");
     if (changes.shape.disk_mib)
         return FAIL_FIELD(error, ERROR_INVALID, "resources.disk_mib",
                           "cannot change once a sandbox exists");
+
+    struct idle_rules rules;
+    int has_rules = idle_read_update(call->body, &rules, error);
+    if (has_rules < 0)
+        return -1;
+    changes.idle = has_rules ? &rules : NULL;
 
     AUTO_JSON json_t *policy = NULL;
     if (network_policy_read_change(call->body, &policy, error) < 0)
