@@ -22,6 +22,24 @@ MEBIBYTE = os.urandom(1 << 20)
 DOWNLOAD_MIB = 16
 REQUESTS = 200
 ROUNDS = 10
+CIPHER = "TLS_AES_256_GCM_SHA384"
+
+# The least that a client can do, so that nothing of its own hides the gateway's share.
+ROUND_TRIPS = rf"""
+import os, socket, ssl, sys, time
+context = ssl.create_default_context(cadata=os.environ.get("ROOT"))
+tls = context.wrap_socket(socket.create_connection((sys.argv[1], 443)), server_hostname="{NAME}")
+assert tls.cipher()[0] == "{CIPHER}"
+token = os.environb[b"TOKEN"]
+head = b"GET /0 HTTP/1.1\r\nHost: {NAME}\r\nAuthorization: Bearer %s\r\n\r\n" % token
+seconds = []
+for _ in range({REQUESTS}):
+    start = time.perf_counter()
+    tls.sendall(head)
+    assert tls.recv().endswith(b"ok")
+    seconds.append(time.perf_counter() - start)
+print(*seconds)
+"""
 
 
 def answer(connection: socket.socket, tls: ssl.SSLContext) -> None:
@@ -60,26 +78,32 @@ def route_plainly(vm: Namespace, outside: Namespace) -> None:
 
 
 class Client:
-    """curl in a sandbox. The cipher is fixed, since it decides how hard the guest must work."""
+    """Requests from a sandbox. The cipher is fixed, since it decides how hard the guest works."""
 
-    def __init__(self, server: Server, sandbox: str, options: str = "") -> None:
+    def __init__(self, server: Server, sandbox: str, host: str = NAME, options: str = "") -> None:
         self.server = server
         self.sandbox = sandbox
+        self.host = host
         self.curl = f'curl -fsS {options} -H "Authorization: Bearer $TOKEN"'
-        self.curl += " --tls13-ciphers TLS_AES_256_GCM_SHA384 -o /dev/null"
+        self.curl += f" --tls13-ciphers {CIPHER} -o /dev/null"
 
-    def seconds(self, target: str) -> list[float]:
-        """For each request, from when it could be sent to the end of its response."""
-        times = "-w '%{time_pretransfer} %{time_total}\\n'"
-        script = f"{self.curl} {times} 'https://{NAME}{target}' >times && cat times"
-        lines = self.server.output(self.sandbox, ["sh", "-c", script]).splitlines()
-        return [float(end) - float(start) for start, end in map(str.split, lines)]
+    def numbers(self, *command: str) -> list[float]:
+        return [float(word) for word in self.server.output(self.sandbox, list(command)).split()]
+
+    def curl_times(self, target: str, times: str) -> list[float]:
+        script = f"{self.curl} -w '{times} ' 'https://{NAME}{target}' >times && cat times"
+        return self.numbers("sh", "-c", script)
 
     def mib_per_second(self) -> float:
-        return DOWNLOAD_MIB / self.seconds(f"/{DOWNLOAD_MIB}")[0]
+        start, end = self.curl_times(f"/{DOWNLOAD_MIB}", "%{time_pretransfer} %{time_total}")
+        return DOWNLOAD_MIB / (end - start)
 
     def ms_per_request(self) -> float:
-        return statistics.median(self.seconds(f"/0?[1-{REQUESTS}]")) * 1000
+        """Not from time_pretransfer, which curl takes once the request is already on its way."""
+        return statistics.median(self.curl_times(f"/0?[1-{REQUESTS}]", "%{time_total}")) * 1000
+
+    def ms_per_round_trip(self) -> float:
+        return statistics.median(self.numbers("python3", "-c", ROUND_TRIPS, self.host)) * 1000
 
 
 def make_clients(server: Server, outside: Namespace, root: Path) -> tuple[Client, Client]:
@@ -91,7 +115,7 @@ def make_clients(server: Server, outside: Namespace, root: Path) -> tuple[Client
     policy = {"egress": {"default_action": "deny", "allow": [{"domain": NAME}]}}
     gated = server.create(network_policy=policy, secrets={"TOKEN": "bench"})
     direct = f"--cacert root.pem --resolve {NAME}:443:{ADDRESS}"
-    return Client(server, plain, direct), Client(server, gated)
+    return Client(server, plain, ADDRESS, direct), Client(server, gated)
 
 
 def compare(plain: Client, gated: Client, rounds: int) -> list[Figure]:
@@ -99,12 +123,16 @@ def compare(plain: Client, gated: Client, rounds: int) -> list[Figure]:
     bulk = Figure("download, through the gateway", "MiB/s", [], bulk_floor, 0.8, is_rate=True)
     request_floor = Figure("kept-alive request, plain routing", "ms", [])
     request = Figure("kept-alive request, through the gateway", "ms", [], request_floor, 1.2)
+    trip_floor = Figure("bare round trip, plain routing", "ms", [])
+    trip = Figure("bare round trip, through the gateway", "ms", [], trip_floor)
     for _ in range(rounds):
         bulk_floor.samples.append(plain.mib_per_second())
         bulk.samples.append(gated.mib_per_second())
         request_floor.samples.append(plain.ms_per_request())
         request.samples.append(gated.ms_per_request())
-    return [bulk_floor, bulk, request_floor, request]
+        trip_floor.samples.append(plain.ms_per_round_trip())
+        trip.samples.append(gated.ms_per_round_trip())
+    return [bulk_floor, bulk, request_floor, request, trip_floor, trip]
 
 
 def measure(home: Path, runtime: str, rounds: int) -> list[Figure]:
