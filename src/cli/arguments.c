@@ -31,6 +31,10 @@ enum {
     OPTION_RATE,
     OPTION_LASTING,
     OPTION_SUSPENDED,
+    OPTION_IDLE_TIMEOUT,
+    OPTION_IDLE_ACTION,
+    OPTION_ROLLING,
+    OPTION_KEEP,
     OPTION_JSON,
 };
 
@@ -51,6 +55,11 @@ static const struct known_option {
     {OPTION_POLICY, TAKES_SANDBOX, "policy", "FILE",
      "a network policy in JSON, which --allow adds to"},
     {OPTION_SECRET, TAKES_SANDBOX, "secret", "VAR=NAME", "put a secret's placeholder in VAR"},
+    {OPTION_IDLE_TIMEOUT, TAKES_IDLE, "idle-timeout", "TIME",
+     "sleep after 10m, 2h... unused, and wake on use; or never"},
+    {OPTION_IDLE_ACTION, TAKES_IDLE, "idle-action", "WHAT", "then suspend (the default) or delete"},
+    {OPTION_ROLLING, TAKES_IDLE, "rolling", "TIME", "take a checkpoint every 10m, 1h..."},
+    {OPTION_KEEP, TAKES_IDLE, "keep", "COUNT", "how many of those to keep (default: 6)"},
     {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
     {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
     {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
@@ -109,6 +118,13 @@ static int set_vcpu(struct arguments *arguments, const char *text, struct error 
     return set_resource(arguments, "vcpu", count);
 }
 
+static int set_keep(struct arguments *arguments, const char *text, struct error *error)
+{
+    if (!text_parse_number(span_of_text(text), INT32_MAX, &arguments->keep) || !arguments->keep)
+        return FAIL(error, ERROR_INVALID, "--keep wants a positive number, not \"%s\"", text);
+    return 0;
+}
+
 static int set_size(struct arguments *arguments, const char *field, const char *text,
                     struct error *error)
 {
@@ -154,12 +170,13 @@ static int add_secret(struct arguments *arguments, const char *text, struct erro
     return json_object_setn_new(arguments->secrets, text, length, json_string(name));
 }
 
-static void set_timeout(struct arguments *arguments, const char *text)
+static int set_duration(char **duration, const char *text)
 {
     bool lacks_unit = text[strspn(text, DIGITS ".")] == '\0';
 
-    free(arguments->timeout);
-    arguments->timeout = xprintf("%s%s", text, lacks_unit ? "s" : "");
+    free(*duration);
+    *duration = xprintf("%s%s", text, lacks_unit ? "s" : "");
+    return 0;
 }
 
 static bool *find_flag(struct arguments *arguments, int id)
@@ -210,7 +227,15 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
             return FAIL(error, ERROR_INVALID, "--policy can be given only once");
         return network_read_policy(value, &arguments->network_policy, error);
     case OPTION_TIMEOUT:
-        set_timeout(arguments, value);
+        return set_duration(&arguments->timeout, value);
+    case OPTION_IDLE_TIMEOUT:
+        return set_duration(&arguments->idle_timeout, value);
+    case OPTION_ROLLING:
+        return set_duration(&arguments->rolling, value);
+    case OPTION_KEEP:
+        return set_keep(arguments, value, error);
+    case OPTION_IDLE_ACTION:
+        arguments->idle_action = value;
         break;
     case OPTION_TEMPLATE:
         arguments->template = value;
@@ -325,6 +350,10 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
                           &arguments->network_policy, error) < 0)
             return -1;
     }
+    if (arguments->keep && !arguments->rolling)
+        return FAIL(error, ERROR_INVALID, "--keep needs --rolling");
+    if (arguments->idle_action && (!arguments->idle_timeout || arguments_never_idle(arguments)))
+        return FAIL(error, ERROR_INVALID, "--idle-action needs a time in --idle-timeout");
     if (arguments->operand_count < syntax->operands_min)
         return FAIL(error, ERROR_INVALID, "an argument is missing");
     if (syntax->ends_with_program && json_array_size(arguments->program) == 0)
@@ -332,10 +361,17 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
     return 0;
 }
 
+bool arguments_never_idle(const struct arguments *arguments)
+{
+    return arguments->idle_timeout && strcasecmp(arguments->idle_timeout, "never") == 0;
+}
+
 void arguments_release(struct arguments *arguments)
 {
     free(arguments->operands);
     free(arguments->timeout);
+    free(arguments->idle_timeout);
+    free(arguments->rolling);
     json_decref(arguments->program);
     json_decref(arguments->env);
     json_decref(arguments->allowed);

@@ -23,6 +23,7 @@ enum {
     TAKES_FORK = 1 << 12,
     TAKES_CHECKPOINT = 1 << 13,
     TAKES_ROLLBACK = 1 << 14,
+    TAKES_IDLE = 1 << 15,
 };
 
 struct syntax {
@@ -57,7 +58,12 @@ struct arguments {
     const char *expires;
     const char *rate;
     const char *count;
-    char *timeout; /* as the API wants it */
+    const char *idle_action;
+    uint64_t keep; /* or 0 */
+    /* Durations, as the API wants them. */
+    char *timeout;
+    char *idle_timeout; /* or "never" */
+    char *rolling;
     json_t *env;
     json_t *allowed;        /* each --allow, as it was typed */
     json_t *network_policy; /* from those and --policy, or NULL */
@@ -69,5 +75,6 @@ struct arguments {
 /* argv[0] is the verb. Release the arguments even after a failure. */
 int arguments_parse(struct arguments *arguments, const struct syntax *syntax, int argc, char **argv,
                     struct error *error);
+bool arguments_never_idle(const struct arguments *arguments);
 void arguments_release(struct arguments *arguments);
 void arguments_describe(const struct syntax *syntax, FILE *to);

@@ -39,7 +39,7 @@ static const struct command {
      "",
      "Create a sandbox and print its ID",
      command_create,
-     {TAKES_SANDBOX | TAKES_NAME | TAKES_ENV | TAKES_JSON}},
+     {TAKES_SANDBOX | TAKES_IDLE | TAKES_NAME | TAKES_ENV | TAKES_JSON}},
     {"ls", "", "List sandboxes", command_ls, {LISTS}},
     {"exec",
      " SANDBOX [--] COMMAND [ARGUMENT]...",

@@ -34,6 +34,26 @@ int remote_find(struct client *client, const char *reference, char id[ID_SIZE], 
     return 0;
 }
 
+static json_t *idle_members(const struct arguments *arguments)
+{
+    if (arguments_never_idle(arguments))
+        return json_pack("{s{}}", "auto_lifecycle");
+    return json_pack("{ss* ss*}", "idle_timeout", arguments->idle_timeout, "idle_action",
+                     arguments->idle_action);
+}
+
+static int start_rolling(struct client *client, const struct arguments *arguments, const char *id,
+                         struct error *error)
+{
+    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s:enable_snapshots", id);
+    AUTO_JSON json_t *body =
+        json_pack("{ss so*}", "interval", arguments->rolling, "keep",
+                  arguments->keep ? json_integer((json_int_t)arguments->keep) : NULL);
+    char accepted[ID_SIZE];
+
+    return client_operate(client, (struct request){"POST", path, body}, accepted, NULL, error);
+}
+
 int remote_create(struct client *client, const struct arguments *arguments, char id[ID_SIZE],
                   struct error *error)
 {
@@ -44,9 +64,11 @@ int remote_create(struct client *client, const struct arguments *arguments, char
     if (arguments->network_policy)
         json_object_set(body, "network_policy", arguments->network_policy);
     json_object_set(body, "secrets", arguments->secrets);
+    json_object_update_new(body, idle_members(arguments));
     id[0] = '\0';
     if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, NULL, error) ==
-        0)
+            0 &&
+        (!arguments->rolling || start_rolling(client, arguments, id, error) == 0))
         return 0;
     if (id[0])
         remote_discard(client, id);

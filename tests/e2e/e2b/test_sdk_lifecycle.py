@@ -28,6 +28,11 @@ def await_native_state(api, sbx, state):
     wait_until(lambda: api.get(native_path(sbx)).json()["state"] == state, state)
 
 
+def test_no_idle_rule_cuts_a_timeout_short(api, sbx):
+    shown = expect(api.get(native_path(sbx)))
+    assert (shown["expires_at"], shown["auto_lifecycle"]["stages"]) == (None, [])
+
+
 @pytest.mark.kvm_short
 def test_a_pause_keeps_processes_and_a_connect_starts_the_time_anew(api, make_sbx):
     made = make_sbx(timeout=1800)

@@ -1,5 +1,6 @@
 """Idle rules: what becomes of a sandbox that nobody uses, and what wakes it."""
 
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -260,3 +261,36 @@ def test_a_wake_that_is_refused_says_why(server):
                 assert refusal["message"].startswith("cannot wake the sandbox: ")
             assert len(automatic(sleeper)) < 5
         wait_until(lambda: tenant.get(f"{sleeper.path}/processes").status_code == 200, "a wake")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--idle-timeout 900 --idle-action delete", ["900s", "delete", None]),
+        (
+            "--idle-timeout never --rolling 1h --keep 2",
+            [None, None, {"interval": "3600s", "keep": 2}],
+        ),
+    ],
+)
+def test_the_flags_of_create(api, cli, flags, expected):
+    shown = json.loads(cli.output("create", "--json", *flags.split()))
+    with Sandbox(api, shown["id"]):
+        assert [shown["idle_timeout"], shown["idle_action"], shown["rolling_snapshots"]] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ("--idle-action delete", 2, "needs a time"),
+        ("--idle-timeout never --idle-action delete", 2, "needs a time"),
+        ("--keep 2", 2, "needs --rolling"),
+        ("--rolling 1h --keep 0", 2, "positive"),
+        ("--idle-timeout soon", 1, "idle_timeout"),
+        ("--rolling often", 1, "interval"),
+    ],
+)
+def test_a_bad_flag_leaves_no_sandbox(cli, flags, status, cause):
+    before = cli.output("ls", "-q")
+    assert cause in cli.complaint(status, "create", *flags.split())
+    assert cli.output("ls", "-q") == before
