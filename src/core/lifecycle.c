@@ -46,8 +46,17 @@ bool sandbox_is_reachable(const struct sandbox *sandbox)
 {
     const struct run *run = sandbox->run;
 
-    return sandbox->record.state == SANDBOX_RUNNING && sandbox->vm && !sandbox->vm->failure.code &&
-           (!run || run->plan->admits_streams);
+    if (sandbox->record.state != SANDBOX_RUNNING || !sandbox->vm || sandbox->vm->failure.code ||
+        (run && !run->plan->admits_streams))
+        return false;
+    /* Nor may a stream slip in just ahead of an operation that would cut it. */
+    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
+        const struct plan *plan = plan_for(sandbox, operation, SANDBOX_RUNNING);
+
+        if ((!run || operation != run->operation) && plan && !plan->admits_streams)
+            return false;
+    }
+    return true;
 }
 
 static void end_early(struct sandbox *sandbox, struct operation *operation,
