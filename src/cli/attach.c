@@ -26,16 +26,19 @@
 #define HEARTBEAT_MS 15000
 #define REATTACH_FOR_MS 60000
 #define REATTACH_PAUSE_MS 500
+#define WAKE_POLL_MS 1000
 /* How long to wait for the real exit status once our output is closed. */
 #define BROKEN_PIPE_MS 2000
 #define STILL_RUNNING (-2)
 
 struct attachment {
     struct client *client;
+    const char *sandbox_path;
     struct request request; /* repeating it renews the token */
     struct dial dial;
     bool has_terminal;
     bool has_started;
+    bool is_suspended;
     int64_t lost_at; /* 0 while attached */
     int64_t heartbeat_at;
     unsigned signals;
@@ -148,6 +151,18 @@ static int take_output(struct attachment *attachment, const json_t *frame, int f
     return 0;
 }
 
+static bool has_reason(const json_t *frame, const char *reason)
+{
+    size_t index;
+    json_t *detail;
+
+    json_array_foreach (json_object_get(frame, "details"), index, detail) {
+        if (text_equal(reply_text(detail, "key"), "reason"))
+            return text_equal(reply_text(detail, "value"), reason);
+    }
+    return false;
+}
+
 static int take_error(struct attachment *attachment, const json_t *frame, struct error *error)
 {
     bool is_answer = json_object_get(frame, "seq");
@@ -160,10 +175,13 @@ static int take_error(struct attachment *attachment, const json_t *frame, struct
         attachment->input_answered = attachment->input_sent;
         return 0;
     }
-    return FAIL(error,
-                json_is_true(json_object_get(frame, "retryable")) ? ERROR_UNAVAILABLE
-                                                                  : ERROR_INTERNAL,
-                "%s", reply_text(frame, "message"));
+    attachment->is_suspended = has_reason(frame, "sandbox_suspended");
+
+    bool may_pass = json_is_true(json_object_get(frame, "retryable")) &&
+                    !has_reason(frame, "sandbox_stopped") &&
+                    !has_reason(frame, "sandbox_rolled_back");
+    return FAIL(error, may_pass ? ERROR_UNAVAILABLE : ERROR_INTERNAL, "%s",
+                reply_text(frame, "message"));
 }
 
 static int take_exit(struct attachment *attachment, const json_t *frame, struct error *error)
@@ -173,7 +191,7 @@ static int take_exit(struct attachment *attachment, const json_t *frame, struct 
     terminal_restore();
     if (attachment->has_lost_output)
         return FAIL(error, ERROR_INTERNAL,
-                    "the command exited with %d, but output was lost while the server was away",
+                    "the command exited with %d, but output was lost while no client was attached",
                     (int)code);
     if (text_equal(reply_text(frame, "status"), "timed_out"))
         print_complaint("the command timed out");
@@ -300,25 +318,52 @@ static int attach_once(struct attachment *attachment, struct error *error)
     return attachment->status;
 }
 
+/* Attaching could wake it, against the will of whoever suspended it. */
+static bool await_wake(struct attachment *attachment)
+{
+    struct error error;
+
+    attachment->is_suspended = false;
+    print_complaint("the sandbox was suspended; waiting for it to wake");
+    while (!interrupt_wait(WAKE_POLL_MS)) {
+        AUTO_JSON json_t *sandbox = NULL;
+
+        if (client_send(attachment->client, &(struct request){"GET", attachment->sandbox_path},
+                        &sandbox, &error) < 0 &&
+            error.code == ERROR_UNAVAILABLE)
+            continue;
+
+        const char *state = reply_text(sandbox, "state");
+        if (!text_equal(state, "suspending") && !text_equal(state, "suspended"))
+            return true;
+    }
+    return false;
+}
+
 static bool may_attach_again(struct attachment *attachment, struct error *error)
 {
-    int64_t now = clock_monotonic_ms();
-
     if (error->code != ERROR_UNAVAILABLE || !attachment->has_started || interrupt_last() != 0)
         return false;
     if (attachment->input_answered < attachment->input_sent) {
         error_wrap(error, "some input may not have reached the command");
         return false;
     }
+    if (attachment->is_suspended) {
+        bool has_woken = await_wake(attachment);
+
+        attachment->lost_at = clock_monotonic_ms();
+        return has_woken;
+    }
+
+    int64_t now = clock_monotonic_ms();
     if (attachment->lost_at == 0)
         attachment->lost_at = now;
     return now - attachment->lost_at < REATTACH_FOR_MS && !interrupt_wait(REATTACH_PAUSE_MS);
 }
 
 /* A session that cannot be resumed is a symptom, and the sandbox's fate says more. */
-static void explain_loss(struct client *client, const char *sandbox_id, struct error *error)
+static void explain_loss(struct client *client, const char *path, struct error *error)
 {
-    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s", sandbox_id);
     AUTO_JSON json_t *sandbox = NULL;
     struct error lookup;
 
@@ -334,10 +379,12 @@ static void explain_loss(struct client *client, const char *sandbox_id, struct e
 int attach_command(struct client *client, const char *sandbox_id, const json_t *command,
                    struct error *error)
 {
-    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s/commands", sandbox_id);
+    AUTO_FREE char *sandbox_path = xprintf(SANDBOXES_PATH "/%s", sandbox_id);
+    AUTO_FREE char *path = xprintf("%s/commands", sandbox_path);
     char key[ID_SIZE];
     struct attachment attachment = {
         .client = client,
+        .sandbox_path = sandbox_path,
         .request = {"POST", path, command, .idempotency_key = key},
         .has_terminal = json_object_get(command, "pty"),
         .takes_input = json_is_true(json_object_get(command, "stdin")),
@@ -356,7 +403,7 @@ int attach_command(struct client *client, const char *sandbox_id, const json_t *
         dial_close(&attachment.dial);
     } while (status < 0 && may_attach_again(&attachment, error));
     if (status < 0 && attachment.lost_at != 0 && error->code != ERROR_UNAVAILABLE)
-        explain_loss(client, sandbox_id, error);
+        explain_loss(client, sandbox_path, error);
     buffer_release(&attachment.pending);
     return status;
 }

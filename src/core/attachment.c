@@ -28,7 +28,7 @@ struct attachment {
     bool has_terminal;
     bool skipped_output;
     uint64_t cursor;
-    uint64_t wanted_cursor; /* differs at the start only for a command that is just starting */
+    uint64_t wanted_cursor; /* differs at the start only if the output begins anew */
 };
 
 static struct attachment *find(struct core *core, const char *session_id)
@@ -94,9 +94,14 @@ void attachments_end(struct core *core, const char *id, enum attachment_end end)
 
 static void note_start(struct attachment *attachment, uint32_t pid)
 {
+    struct error error;
+
     attachment->has_started = true;
     guest_stream_set_timeout(attachment->stream, 0);
     advance_state(attachment, SESSION_OPEN);
+    if (attachment->session.is_rewound &&
+        store_settle_session(attachment->core->store, attachment->session.id, &error) < 0)
+        log_warning("cannot update %s: %s", attachment->session.id, error.message);
     attachment->handler->on_started(attachment->owner, pid);
     if (attachment->wanted_cursor != attachment->cursor)
         attachment->handler->on_gap(attachment->owner, attachment->cursor);
@@ -152,7 +157,8 @@ static bool is_being_deleted(const struct attachment *attachment)
 static void on_failure(void *owner, const struct error *error)
 {
     struct attachment *attachment = owner;
-    bool may_pass = error->code == ERROR_UNAVAILABLE || error->code == ERROR_BUSY;
+    bool may_pass = error->code == ERROR_UNAVAILABLE || error->code == ERROR_BUSY ||
+                    error_has_reason(error, "sandbox_not_running");
     bool was_refused = !attachment->has_started && !may_pass;
 
     attachment->stream = NULL;
@@ -245,7 +251,7 @@ static int connect_to_process(struct attachment *attachment, struct sandbox *san
     if (attachment->is_spawning)
         return spawn(attachment, sandbox, error);
 
-    attachment->cursor = attachment->wanted_cursor;
+    attachment->cursor = session->is_rewound ? 0 : attachment->wanted_cursor;
     struct message request = {MESSAGE_ATTACH, .attach = {{session->id}, attachment->cursor}};
     attachment->stream = sandbox_open_stream(sandbox, &request, &guest_handler, attachment, error);
     return attachment->stream ? 0 : -1;

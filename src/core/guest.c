@@ -13,7 +13,7 @@
 #define MESSAGES_PER_TURN 8
 
 struct guest_stream {
-    struct list node; /* while it waits to be connected */
+    struct list node; /* among its sandbox's waiting or connected streams */
     const struct guest_handler *handler;
     void *owner;
     struct presence *presence; /* or NULL */
@@ -29,8 +29,10 @@ struct guest_stream {
     bool owes_drain;
     bool peer_is_deaf; /* it has closed its end; what it sent before still has to be read */
     bool paused;
+    bool is_patient;
     bool closed;
-    struct error *failure; /* for the timer to deliver */
+    struct error *failure;   /* for the timer to deliver */
+    struct error *dismissal; /* why its VM goes away, if that is known */
 };
 
 static void fail_now(struct guest_stream *stream, const struct error *error)
@@ -54,7 +56,8 @@ static void on_poll(uv_poll_t *poll, int status, int events);
 static void rearm(struct guest_stream *stream)
 {
     bool is_connected = stream->socket >= 0;
-    bool is_timed = stream->failure || (is_connected && stream->timeout_ms > 0);
+    bool is_timed =
+        stream->failure || (is_connected && stream->timeout_ms > 0 && !stream->is_patient);
     int events = (stream->paused ? 0 : UV_READABLE) | (stream->queue.length ? UV_WRITABLE : 0);
 
     if (stream->closed)
@@ -99,7 +102,9 @@ static bool receive_one(struct guest_stream *stream)
     if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
         return errno == ECONNRESET;
 
-    if (size <= 0) {
+    if (size <= 0 && stream->dismissal) {
+        error = *stream->dismissal;
+    } else if (size <= 0) {
         error_set(&error, ERROR_UNAVAILABLE, "the sandbox stopped before it had answered");
     } else if (!message_decode(span_of(bytes, (size_t)size), &message)) {
         error_set(&error, ERROR_UNAVAILABLE, "the sandbox sent a malformed message");
@@ -187,6 +192,7 @@ static void on_timer_closed(uv_handle_t *handle)
 
     buffer_release(&stream->queue);
     free(stream->failure);
+    free(stream->dismissal);
     free(stream);
 }
 
@@ -242,7 +248,7 @@ static void fail_soon(struct guest_stream *stream, const struct error *error)
     rearm(stream);
 }
 
-void guest_streams_connect(struct list *waiting, const char *socket_path)
+void guest_streams_connect(struct list *waiting, const char *socket_path, struct list *connected)
 {
     struct error error;
 
@@ -255,6 +261,8 @@ void guest_streams_connect(struct list *waiting, const char *socket_path)
             continue;
         }
         list_remove(&stream->node);
+        if (connected)
+            list_append(connected, &stream->node);
         CHECK(uv_poll_init(stream->timer.loop, &stream->poll, stream->socket) == 0);
         stream->poll.data = stream;
         /* An owner that waits for on_drain has to get it from the loop. */
@@ -268,6 +276,28 @@ void guest_streams_fail(struct list *waiting, const struct error *error)
 {
     LIST_EACH (stream, waiting, struct guest_stream, node)
         fail_soon(stream, error);
+}
+
+void guest_streams_set_patient(struct list *connected, bool is_patient)
+{
+    LIST_EACH (stream, connected, struct guest_stream, node) {
+        if (stream->is_patient != is_patient) {
+            stream->is_patient = is_patient;
+            rearm(stream);
+        }
+    }
+}
+
+void guest_streams_dismiss(struct list *connected, const struct error *why)
+{
+    guest_streams_set_patient(connected, false);
+    LIST_EACH (stream, connected, struct guest_stream, node) {
+        list_remove(&stream->node);
+        if (why) {
+            stream->dismissal = NEW(struct error);
+            *stream->dismissal = *why;
+        }
+    }
 }
 
 void presence_add(struct presence *presence, struct guest_stream *stream)

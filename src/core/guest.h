@@ -46,8 +46,13 @@ void guest_stream_close(struct guest_stream *stream);
 struct guest_stream *guest_stream_new(uv_loop_t *loop, struct list *waiting,
                                       const struct message *request,
                                       const struct guest_handler *handler, void *owner);
-void guest_streams_connect(struct list *waiting, const char *socket_path);
+/* They move to `connected`, unless that is NULL. */
+void guest_streams_connect(struct list *waiting, const char *socket_path, struct list *connected);
 void guest_streams_fail(struct list *waiting, const struct error *error);
+/* While their guest may stand still, no time runs out. */
+void guest_streams_set_patient(struct list *connected, bool is_patient);
+/* Empties the list. Each delivers what it still gets, and then fails with `why`, if given. */
+void guest_streams_dismiss(struct list *connected, const struct error *why);
 
 /* Some streams, and when the last of them was closed. Its owner initialises it. */
 struct presence {

@@ -129,7 +129,7 @@ static const struct plan checkpoint_suspended = {
 };
 
 static step *const rollback_steps[] = {choose_checkpoint, record_suspended, finish_network,
-                                       erase_vm, NULL};
+                                       erase_vm,          record_rewound,   NULL};
 static const struct plan roll_back = {
     .shown = SANDBOX_RESTORING,
     .outcome = SANDBOX_SUSPENDED,

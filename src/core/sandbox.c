@@ -26,6 +26,7 @@ struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record)
                                    sandbox->record.blueprint);
     list_init(&sandbox->operations);
     list_init(&sandbox->streams);
+    list_init(&sandbox->connected);
     idle_init(sandbox);
     rolling_init(sandbox);
     list_append(&core->sandboxes, &sandbox->node);
@@ -43,6 +44,7 @@ struct sandbox *sandbox_lookup(struct core *core, const char *id)
 void sandbox_free(struct sandbox *sandbox)
 {
     CHECK(list_is_empty(&sandbox->streams));
+    guest_streams_dismiss(&sandbox->connected, NULL);
     LIST_EACH (operation, &sandbox->operations, struct operation, node)
         free(operation);
     tdelete(sandbox->record.id, &sandbox->core->sandboxes_by_id, compare_ids);
@@ -131,12 +133,14 @@ void sandbox_settle_streams(struct sandbox *sandbox)
 {
     struct error error;
 
-    if (list_is_empty(&sandbox->streams))
-        return;
-    if (check_will_run(sandbox, &error) < 0)
-        guest_streams_fail(&sandbox->streams, &error);
-    else if (sandbox_is_reachable(sandbox))
-        guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path);
+    if (!list_is_empty(&sandbox->streams)) {
+        if (check_will_run(sandbox, &error) < 0)
+            guest_streams_fail(&sandbox->streams, &error);
+        else if (sandbox_is_reachable(sandbox))
+            guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path, &sandbox->connected);
+    }
+    guest_streams_set_patient(&sandbox->connected,
+                              sandbox->run || sandbox->record.state == SANDBOX_PAUSED);
 }
 
 static enum activity activity_of(enum message_type request)
@@ -153,18 +157,28 @@ static enum activity activity_of(enum message_type request)
     }
 }
 
+/* Input comes from a client that is attached already, and a pause must not cost it any. */
+static bool waits_out_pause(const struct sandbox *sandbox, enum message_type request)
+{
+    return request == MESSAGE_STDIN && sandbox->vm && !sandbox->vm->is_stopping &&
+           sandbox_destination(sandbox) == SANDBOX_PAUSED;
+}
+
 struct guest_stream *sandbox_open_stream(struct sandbox *sandbox, const struct message *request,
                                          const struct guest_handler *handler, void *owner,
                                          struct error *error)
 {
     enum activity activity = activity_of(request->type);
+    bool will_run = sandbox_use(sandbox, activity, error) == 0;
 
-    if (sandbox_use(sandbox, activity, error) < 0)
+    if (!will_run && !waits_out_pause(sandbox, request->type))
         return NULL;
 
     struct guest_stream *stream =
         guest_stream_new(sandbox->core->loop, &sandbox->streams, request, handler, owner);
     idle_hold(sandbox, activity, stream);
+    if (!will_run)
+        guest_streams_connect(&sandbox->streams, sandbox->vm->socket_path, &sandbox->connected);
     sandbox_settle_streams(sandbox);
     return stream;
 }

@@ -24,6 +24,7 @@ struct sandbox {
     struct list node;
     struct list operations;  /* unfinished, in order; the first may be running */
     struct list streams;     /* waiting for it to run */
+    struct list connected;   /* streams to its VM */
     struct run *run;         /* the work under way, or NULL */
     struct base *base;       /* that the record's blueprint names, if there is one */
     struct saved *saved;     /* that the record names, or NULL */

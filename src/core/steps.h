@@ -52,6 +52,7 @@ step record_failed;
 step record_lost;
 step record_failed_wake;
 step record_checkpoint;
+step record_rewound;
 step record_deleting;
 step record_deleted;
 

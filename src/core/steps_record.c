@@ -8,6 +8,7 @@
 #include "core/snapshot.h"
 #include "core/steps.h"
 #include "core/vm.h"
+#include "store/sessions.h"
 
 /* For one at rest. Its VM's disk takes the place of what it has stored. */
 int admit(struct run *run, struct error *error)
@@ -244,6 +245,11 @@ int record_checkpoint(struct run *run, struct error *error)
     }
     snapshot_add(run->core, &record);
     return 0;
+}
+
+int record_rewound(struct run *run, struct error *error)
+{
+    return store_rewind_sessions(run->core->store, run->sandbox->record.id, error) < 0 ? -1 : 0;
 }
 
 int record_deleting(struct run *run, UNUSED struct error *error)

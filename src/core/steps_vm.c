@@ -237,6 +237,29 @@ static void on_vm_gone(struct vm *vm)
     run_continue(sandbox->run, NULL);
 }
 
+static void dismiss_streams(const struct run *run)
+{
+    static const struct {
+        const char *what;
+        const char *reason;
+    } endings[OPERATION_KIND_COUNT] = {
+        [OPERATION_SUSPEND] = {"suspended", "sandbox_suspended"},
+        [OPERATION_STOP] = {"stopped", "sandbox_stopped"},
+        [OPERATION_KILL] = {"stopped", "sandbox_stopped"},
+        [OPERATION_ROLLBACK] = {"rolled back", "sandbox_rolled_back"},
+    };
+    const struct operation *operation = run->operation;
+    struct error why;
+
+    if (!operation || !endings[operation->record.kind].what) {
+        guest_streams_dismiss(&run->sandbox->connected, NULL);
+        return;
+    }
+    error_set(&why, ERROR_UNAVAILABLE, "the sandbox was %s", endings[operation->record.kind].what);
+    error_add_detail(&why, "reason", endings[operation->record.kind].reason);
+    guest_streams_dismiss(&run->sandbox->connected, &why);
+}
+
 /* Even without a VM: an earlier server or a failed step may have left part of one. */
 static int end_vm(struct run *run, void (*end)(struct vm *vm, vm_step *next))
 {
@@ -244,6 +267,7 @@ static int end_vm(struct run *run, void (*end)(struct vm *vm, vm_step *next))
 
     if (!sandbox->vm)
         sandbox->vm = vm_adopt(run->core, sandbox->record.id, sandbox, NULL);
+    dismiss_streams(run);
     egress_close(sandbox);
     end(sandbox->vm, on_vm_gone);
     return STEP_WAITS;

@@ -78,7 +78,7 @@ static struct guest_stream *open_stream(struct vm *vm, const struct message *req
     list_init(&waiting);
     struct guest_stream *stream = guest_stream_new(vm->core->loop, &waiting, request, handler, vm);
     guest_stream_set_timeout(stream, timeout_ms);
-    guest_streams_connect(&waiting, vm->socket_path);
+    guest_streams_connect(&waiting, vm->socket_path, NULL);
     return stream;
 }
 

@@ -175,6 +175,8 @@ const char *const schema_migrations[] = {
     "CREATE INDEX audit_events_by_tenant ON audit_events (tenant, ordinal, source);"
     "CREATE INDEX audit_events_by_sandbox ON audit_events (sandbox_id, action, ordinal);"
     ,
+    "ALTER TABLE sessions ADD COLUMN is_rewound BIGINT NOT NULL DEFAULT 0;"
+    ,
 };
 // clang-format on
 

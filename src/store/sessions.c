@@ -8,7 +8,7 @@
 #define COLUMNS                                                                                    \
     "id, tenant, sandbox_id, ordinal, kind, state, open_stdin, terminal_columns, token_hash, "     \
     "token_expires_at, attach_count, first_attached_at, created_at, updated_at, expires_at, "      \
-    "target_port, target_protocol"
+    "target_port, target_protocol, is_rewound"
 
 static const char *const kind_names[SESSION_KIND_COUNT] = {
     [SESSION_PROCESS] = "process",
@@ -46,16 +46,16 @@ int store_insert_session(struct store *store, const struct session_record *recor
     const char *protocol =
         record->target_port ? port_protocol_names[record->target_protocol] : NULL;
 
-    if (STORE_RUN(store, error,
-                  "INSERT INTO sessions (" COLUMNS ") "
-                  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12, $13, $14)",
-                  SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
-                  SQL_INT(record->ordinal), SQL_TEXT(kind_names[record->kind]),
-                  SQL_TEXT(state_names[record->state]), SQL_INT(command && command->open_stdin),
-                  SQL_INT(command ? command->columns : 0), SQL_TEXT(record->token_hash),
-                  SQL_INT(record->token_expires_ms), SQL_INT(record->created_ms),
-                  SQL_INT(record->expires_ms), SQL_INT(record->target_port),
-                  SQL_TEXT(protocol)) < 0)
+    if (STORE_RUN(
+            store, error,
+            "INSERT INTO sessions (" COLUMNS ") "
+            "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12, $13, $14, 0)",
+            SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
+            SQL_INT(record->ordinal), SQL_TEXT(kind_names[record->kind]),
+            SQL_TEXT(state_names[record->state]), SQL_INT(command && command->open_stdin),
+            SQL_INT(command ? command->columns : 0), SQL_TEXT(record->token_hash),
+            SQL_INT(record->token_expires_ms), SQL_INT(record->created_ms),
+            SQL_INT(record->expires_ms), SQL_INT(record->target_port), SQL_TEXT(protocol)) < 0)
         return -1;
     if (!command)
         return 0;
@@ -112,6 +112,7 @@ static int next_record(struct rows *rows, struct session_record *record, struct 
         .expires_ms = rows_int(rows, 14),
         .target_port = (uint16_t)rows_int(rows, 15),
         .target_protocol = protocol,
+        .is_rewound = rows_int(rows, 17),
     };
     text_copy(record->id, sizeof(record->id), rows_text(rows, 0));
     text_copy(record->tenant, sizeof(record->tenant), rows_text(rows, 1));
@@ -206,6 +207,18 @@ int store_delete_expired_sessions(struct store *store, struct error *error)
         store, error,
         "DELETE FROM sessions WHERE expires_at <= $1 AND (state <> 'open' OR kind = 'port')",
         SQL_INT(clock_wall_ms()));
+}
+
+int store_rewind_sessions(struct store *store, const char *sandbox_id, struct error *error)
+{
+    return STORE_RUN(store, error, "UPDATE sessions SET is_rewound = 1 WHERE sandbox_id = $1",
+                     SQL_TEXT(sandbox_id));
+}
+
+int store_settle_session(struct store *store, const char *id, struct error *error)
+{
+    return STORE_RUN(store, error, "UPDATE sessions SET is_rewound = 0 WHERE id = $1",
+                     SQL_TEXT(id));
 }
 
 int store_delete_sessions_of(struct store *store, const char *sandbox_id, struct error *error)

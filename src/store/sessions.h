@@ -39,6 +39,8 @@ struct session_record {
     enum port_protocol target_protocol;
     char token_hash[SHA256_HEX_SIZE];
     int64_t token_expires_ms;
+    /* Its sandbox was rolled back, so a client's cursor may count output that never happened. */
+    bool is_rewound;
     int64_t attach_count;
     int64_t first_attached_ms; /* 0 until then */
     int64_t created_ms;
@@ -86,4 +88,7 @@ int store_count_sessions(struct store *store, const char *sandbox_id, struct err
 int store_evict_session(struct store *store, const char *sandbox_id, struct error *error);
 /* Spares those whose process may still run, perhaps with a client attached. */
 int store_delete_expired_sessions(struct store *store, struct error *error);
+/* Sets `is_rewound` for all of a sandbox's, and clears it for one. */
+int store_rewind_sessions(struct store *store, const char *sandbox_id, struct error *error);
+int store_settle_session(struct store *store, const char *id, struct error *error);
 int store_delete_sessions_of(struct store *store, const char *sandbox_id, struct error *error);
