@@ -149,6 +149,28 @@ def test_a_literal_value_is_neither_stored_nor_shown(sdk, world, net_server):
         assert search.in_memory(dialer, key.encode()) == set()
 
 
+def test_rules_and_secrets_follow_a_pause_and_a_fork(sdk, world, net_server):
+    sdk("Secret.create('carried', 'before-0123456789')")
+    rules = {API: setting(x_api_key="literal-0123456789", x_token=fill("carried"))}
+    network = {"allow_out": [API], "deny_out": ALL, "rules": rules}
+    e2b_id = sdk("(own := Sandbox.create(network=network)).sandbox_id", network=network)
+
+    def sent_by(sandbox):
+        with puppet_in(sandbox, world) as guest:
+            assert not guest.can_fetch(f"https://{FORBIDDEN}")
+            assert guest.can_fetch(f"https://{API}")
+        return last_headers(world)["x-api-key"], last_headers(world)["x-token"]
+
+    with Sandbox(net_server.api, native_id(e2b_id)) as parent:
+        sdk("own.pause()")
+        sdk("Secret.update('carried', 'after-0123456789')")
+        child_id = sdk("own.connect().fork()[0].sandbox_id")
+        with Sandbox(net_server.api, native_id(child_id)) as child:
+            assert sent_by(parent) == ("literal-0123456789", "after-0123456789")
+            sdk("own.update_network({'allow_internet_access': False})")
+            assert sent_by(child) == ("literal-0123456789", "after-0123456789")
+
+
 def test_a_native_secret_stays_bound(made, update, world, sdk, net_server):
     store_secret(net_server.api, "Native.Key", TOKEN, API, rate_limit_per_minute=100)
     rule = setting(x_token=fill("Native.Key"))
