@@ -59,7 +59,8 @@ static const struct known_option {
      "sleep after 10m, 2h... unused, and wake on use; or never"},
     {OPTION_IDLE_ACTION, TAKES_IDLE, "idle-action", "WHAT", "then suspend (the default) or delete"},
     {OPTION_ROLLING, TAKES_IDLE, "rolling", "TIME", "take a checkpoint every 10m, 1h..."},
-    {OPTION_KEEP, TAKES_IDLE, "keep", "COUNT", "how many of those to keep (default: 6)"},
+    {OPTION_KEEP, TAKES_IDLE | TAKES_KEEP, "keep", "COUNT",
+     "rolling checkpoints to keep (default: 6)"},
     {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
     {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
     {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
@@ -170,12 +171,17 @@ static int add_secret(struct arguments *arguments, const char *text, struct erro
     return json_object_setn_new(arguments->secrets, text, length, json_string(name));
 }
 
-static int set_duration(char **duration, const char *text)
+char *arguments_duration(const char *text)
 {
     bool lacks_unit = text[strspn(text, DIGITS ".")] == '\0';
 
+    return xprintf("%s%s", text, lacks_unit ? "s" : "");
+}
+
+static int set_duration(char **duration, const char *text)
+{
     free(*duration);
-    *duration = xprintf("%s%s", text, lacks_unit ? "s" : "");
+    *duration = arguments_duration(text);
     return 0;
 }
 
@@ -350,7 +356,7 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
                           &arguments->network_policy, error) < 0)
             return -1;
     }
-    if (arguments->keep && !arguments->rolling)
+    if (arguments->keep && !arguments->rolling && (syntax->options & TAKES_IDLE))
         return FAIL(error, ERROR_INVALID, "--keep needs --rolling");
     if (arguments->idle_action && (!arguments->idle_timeout || arguments_never_idle(arguments)))
         return FAIL(error, ERROR_INVALID, "--idle-action needs a time in --idle-timeout");

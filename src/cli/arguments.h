@@ -24,6 +24,7 @@ enum {
     TAKES_CHECKPOINT = 1 << 13,
     TAKES_ROLLBACK = 1 << 14,
     TAKES_IDLE = 1 << 15,
+    TAKES_KEEP = 1 << 16,
 };
 
 struct syntax {
@@ -75,6 +76,8 @@ struct arguments {
 /* argv[0] is the verb. Release the arguments even after a failure. */
 int arguments_parse(struct arguments *arguments, const struct syntax *syntax, int argc, char **argv,
                     struct error *error);
+/* As the API wants it: a bare number is seconds. The caller frees the result. */
+char *arguments_duration(const char *text);
 bool arguments_never_idle(const struct arguments *arguments);
 void arguments_release(struct arguments *arguments);
 void arguments_describe(const struct syntax *syntax, FILE *to);

@@ -19,6 +19,7 @@ client_command command_rm;
 client_command command_change_state;
 client_command command_fork;
 client_command command_checkpoint;
+client_command command_checkpoint_every;
 client_command command_checkpoint_ls;
 client_command command_checkpoint_rm;
 client_command command_rollback;

@@ -1,4 +1,6 @@
 /* The commands that change a sandbox's state, fork it, and keep checkpoints of it. */
+#include <strings.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -76,16 +78,6 @@ static json_t *open_and_act(struct client *client, const struct arguments *argum
     return act(client, arguments->operands[0], verb, body, error);
 }
 
-static int act_and_show(struct client *client, const struct arguments *arguments, const char *verb,
-                        const json_t *body, struct error *error)
-{
-    AUTO_JSON json_t *result = open_and_act(client, arguments, verb, body, error);
-
-    if (!result)
-        return -1;
-    return show(client, arguments, SANDBOXES_PATH, reply_text(result, "sandbox_id"), error);
-}
-
 int command_fork(struct client *client, const struct arguments *arguments, struct error *error)
 {
     uint64_t count = 1;
@@ -127,6 +119,22 @@ int command_checkpoint(struct client *client, const struct arguments *arguments,
         return -1;
     return show(client, arguments, SNAPSHOTS_PATH,
                 reply_text(json_object_get(result, "controller_response"), "snapshot_id"), error);
+}
+
+int command_checkpoint_every(struct client *client, const struct arguments *arguments,
+                             struct error *error)
+{
+    const char *when = arguments->operands[1];
+    AUTO_FREE char *interval = strcasecmp(when, "never") == 0 ? NULL : arguments_duration(when);
+    char id[ID_SIZE];
+
+    if (!interval && arguments->keep)
+        return FAIL(error, ERROR_INVALID, "--keep needs a time, not \"never\"");
+    if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0 ||
+        remote_find(client, arguments->operands[0], id, error) < 0 ||
+        remote_set_rolling(client, id, interval, arguments->keep, error) < 0)
+        return -1;
+    return show(client, arguments, SANDBOXES_PATH, id, error);
 }
 
 int command_checkpoint_ls(struct client *client, const struct arguments *arguments,
@@ -180,5 +188,9 @@ int command_rollback(struct client *client, const struct arguments *arguments, s
 
     if (!body)
         return FAIL(error, ERROR_INVALID, "the checkpoint's name is not UTF-8");
-    return act_and_show(client, arguments, "rollback", body, error);
+
+    AUTO_JSON json_t *result = open_and_act(client, arguments, "rollback", body, error);
+    if (!result)
+        return -1;
+    return show(client, arguments, SANDBOXES_PATH, reply_text(result, "sandbox_id"), error);
 }

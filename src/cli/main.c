@@ -76,6 +76,11 @@ static const struct command {
      "Save a sandbox as it is now, and print the checkpoint's ID",
      command_checkpoint,
      {TAKES_NAME | TAKES_CHECKPOINT | TAKES_JSON, 1, 1}},
+    {"checkpoint every",
+     " SANDBOX TIME|never",
+     "Take rolling checkpoints every 10m, 1h..., or no more",
+     command_checkpoint_every,
+     {TAKES_KEEP | TAKES_JSON, 2, 2}},
     {"checkpoint ls", " [SANDBOX]", "List checkpoints", command_checkpoint_ls, {LISTS, 0, 1}},
     {"checkpoint rm",
      " CHECKPOINT_ID...",
@@ -128,7 +133,7 @@ static bool list_commands(FILE *to, const char *lead, const char *prefix)
             continue;
         if (!has_listed)
             fprintf(to, "%susage: airlock %sCOMMAND [OPTION]... [ARGUMENT]...\n\n", lead, prefix);
-        fprintf(to, "  %-15s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
+        fprintf(to, "  %-16s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
         has_listed = true;
     }
     return has_listed;

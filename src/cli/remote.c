@@ -42,15 +42,17 @@ static json_t *idle_members(const struct arguments *arguments)
                      arguments->idle_action);
 }
 
-static int start_rolling(struct client *client, const struct arguments *arguments, const char *id,
-                         struct error *error)
+int remote_set_rolling(struct client *client, const char *id, const char *interval, uint64_t keep,
+                       struct error *error)
 {
-    AUTO_FREE char *path = xprintf(SANDBOXES_PATH "/%s:enable_snapshots", id);
-    AUTO_JSON json_t *body =
-        json_pack("{ss so*}", "interval", arguments->rolling, "keep",
-                  arguments->keep ? json_integer((json_int_t)arguments->keep) : NULL);
+    AUTO_FREE char *path =
+        xprintf(SANDBOXES_PATH "/%s:%s_snapshots", id, interval ? "enable" : "disable");
+    AUTO_JSON json_t *body = json_pack("{ss* so*}", "interval", interval, "keep",
+                                       keep ? json_integer((json_int_t)keep) : NULL);
     char accepted[ID_SIZE];
 
+    if (!body)
+        return FAIL(error, ERROR_INVALID, "the interval is not UTF-8");
     return client_operate(client, (struct request){"POST", path, body}, accepted, NULL, error);
 }
 
@@ -68,7 +70,8 @@ int remote_create(struct client *client, const struct arguments *arguments, char
     id[0] = '\0';
     if (client_operate(client, (struct request){"POST", SANDBOXES_PATH, body}, id, NULL, error) ==
             0 &&
-        (!arguments->rolling || start_rolling(client, arguments, id, error) == 0))
+        (!arguments->rolling ||
+         remote_set_rolling(client, id, arguments->rolling, arguments->keep, error) == 0))
         return 0;
     if (id[0])
         remote_discard(client, id);

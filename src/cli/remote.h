@@ -13,6 +13,9 @@ int remote_find(struct client *client, const char *reference, char id[ID_SIZE],
 /* Waits until it runs. A failure leaves no sandbox behind. */
 int remote_create(struct client *client, const struct arguments *arguments, char id[ID_SIZE],
                   struct error *error);
+/* Without an interval, rolling checkpoints end. A `keep` of 0 is the server's default. */
+int remote_set_rolling(struct client *client, const char *id, const char *interval, uint64_t keep,
+                       struct error *error);
 int remote_delete(struct client *client, const char *id, struct error *error);
 /* For cleaning up: one that is gone already is fine, and other trouble is only printed. */
 void remote_discard(struct client *client, const char *id);

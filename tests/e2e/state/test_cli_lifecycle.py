@@ -28,6 +28,9 @@ def test_help(cli):
         (1, "from 1 to 100", ["fork", "ID", "-n", "0"]),
         (1, "no checkpoint 'never'", ["rollback", "ID", "never"]),
         (1, "not UTF-8", ["rollback", "ID", "\udcff"]),
+        (1, "interval", ["checkpoint", "every", "ID", "often"]),
+        (1, "not UTF-8", ["checkpoint", "every", "ID", "\udcff"]),
+        (1, "needs a time", ["checkpoint", "every", "ID", "never", "--keep", "2"]),
         (1, "not a checkpoint's ID", ["checkpoint", "rm", "../keys"]),
         (1, "no snapshot", ["checkpoint", "rm", NO_SUCH_SNAPSHOT]),
         (1, "no snapshot", ["create", "--template", NO_SUCH_SNAPSHOT]),
@@ -91,3 +94,11 @@ def test_checkpoints_are_made_listed_used_and_deleted(api, cli, fresh_sandbox):
         assert cli.output("checkpoint", "rm", kept["id"]) == kept["id"]
         assert kept["id"] not in cli.output("checkpoint", "ls")
         assert counter.step(made) == 3
+
+
+def test_rolling_checkpoints_are_switched_on_and_off(cli, fresh_sandbox):
+    words = ("checkpoint", "every", fresh_sandbox.id)
+    shown = json.loads(cli.output(*words, "1h", "--keep", "2", "--json"))
+    assert shown["rolling_snapshots"] == {"interval": "3600s", "keep": 2}
+    assert cli.output(*words, "Never") == fresh_sandbox.id
+    assert fresh_sandbox.get()["rolling_snapshots"] is None
