@@ -77,6 +77,22 @@ int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset)
     return 0;
 }
 
+int fd_copy_range(int source, uint64_t from, int target, uint64_t to, uint64_t size)
+{
+    off_t source_offset = (off_t)from;
+    off_t target_offset = (off_t)to;
+
+    while (size > 0) {
+        ssize_t copied = copy_file_range(source, &source_offset, target, &target_offset, size, 0);
+        if (copied == 0)
+            errno = ENODATA;
+        if (copied <= 0)
+            return -1;
+        size -= (uint64_t)copied;
+    }
+    return 0;
+}
+
 int fd_next_extent(int fd, struct extent *extent)
 {
     off_t start = lseek(fd, (off_t)extent->end, SEEK_DATA);

@@ -26,9 +26,11 @@ static inline int fd_take(int *fd)
 /* These two fail with errno set. Reading more than `limit` bytes is EFBIG. */
 int fd_write_all(int fd, struct span bytes);
 int fd_read_all(int fd, size_t limit, struct buffer *content);
-/* These three too. A file that ends early is ENODATA. */
+/* These four too. A file that ends early is ENODATA. */
 int fd_write_at(int fd, struct span bytes, uint64_t offset);
 int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+/* Within one file system, as a reflink where that has them. */
+int fd_copy_range(int source, uint64_t from, int target, uint64_t to, uint64_t size);
 /* Moves on to the next stretch after `extent` that is no hole. Returns 1, or 0 at the end. */
 struct extent {
     uint64_t start;

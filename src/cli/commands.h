@@ -34,3 +34,6 @@ client_command command_key_create;
 client_command command_key_ls;
 client_command command_key_rm;
 client_command command_template_ls;
+client_command command_template_show;
+client_command command_template_tag;
+client_command command_template_rm;

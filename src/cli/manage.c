@@ -1,4 +1,4 @@
-/* The commands that create, list and remove things: sandboxes, secrets, keys and templates. */
+/* The commands that create, list and remove things: sandboxes, secrets and keys. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -62,18 +62,6 @@ int command_secret_ls(struct client *client, const struct arguments *arguments, 
     };
 
     return show_collection(client, arguments, SECRETS_PATH, columns, ARRAY_SIZE(columns), error);
-}
-
-int command_template_ls(struct client *client, const struct arguments *arguments,
-                        struct error *error)
-{
-    static const struct column columns[] = {
-        {"NAME", "name"},
-        {"UPDATED", "updated_at"},
-        {"DESCRIPTION", "description"},
-    };
-
-    return show_collection(client, arguments, "/v1/templates", columns, ARRAY_SIZE(columns), error);
 }
 
 int command_create(struct client *client, const struct arguments *arguments, struct error *error)

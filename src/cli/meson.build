@@ -24,6 +24,7 @@ cli_sources = files(
   'secret.c',
   'serve.c',
   'settings.c',
+  'templates.c',
   'terminal.c',
   'tunnel.c',
   'upload.c',

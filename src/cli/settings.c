@@ -114,10 +114,12 @@ static int read_shape_part(struct shape *shape, const char *part, struct error *
 static int read_pool(void *field, char *value, struct error *error)
 {
     struct settings *settings = CONTAINER_OF(field, struct settings, pools);
-    struct pool_config pool = {.template_name = strsep(&value, "=")};
+    char *name = strsep(&value, "=");
+    const char *tenant = strchr(name, '/') ? strsep(&name, "/") : NULL;
+    struct pool_config pool = {tenant, name};
 
     if (!value || !template_reference_is_valid(pool.template_name))
-        return FAIL(error, ERROR_INVALID, "expected TEMPLATE=N, as in base=4");
+        return FAIL(error, ERROR_INVALID, "expected TEMPLATE=N, as in base=4 or acme/web:v2=4");
     if (settings->core.pool_count == POOLS_MAX)
         return FAIL(error, ERROR_INVALID, "there can be at most %d pools", POOLS_MAX);
     if (read_number(strsep(&value, ","), 0, POOL_SIZE_MAX, &pool.size, error) < 0)
@@ -186,7 +188,7 @@ static void set_defaults(struct settings *settings)
                  .rates = RATE_LIMITS_DEFAULT,
                  .pools = settings->pools,
                  .pool_count = 1},
-        .pools = {{TEMPLATE_BASE, .size = DEFAULT_POOL_SIZE}},
+        .pools = {{.template_name = TEMPLATE_BASE, .size = DEFAULT_POOL_SIZE}},
     };
 }
 

@@ -150,13 +150,15 @@ static int create_from(struct core *core, const struct mould *mould,
 static int mould_from_template(struct core *core, const struct sandbox_request *request,
                                struct mould *mould, struct error *error)
 {
-    const struct template *template = template_resolve(core, request->template_reference, error);
+    const struct release *release =
+        template_resolve(core, request->tenant, request->template_reference, error);
 
-    if (!template)
+    if (!release)
         return -1;
 
-    struct base *base = base_get(core, template, shape_or(request->shape, SHAPE_DEFAULT));
-    *mould = (struct mould){base->blueprint, template->user, template->env, .base = base};
+    struct base *base = base_get(release, shape_or(request->shape, release->config.shape));
+    *mould =
+        (struct mould){base->blueprint, release->config.user, release->config.env, .base = base};
     return 0;
 }
 

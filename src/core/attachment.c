@@ -1,4 +1,5 @@
 #include "core/attachment.h"
+#include "core/blueprint.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -197,13 +198,16 @@ static void pack_strings(struct buffer *strings, const struct direct_command *di
         strings_add(strings, "%s=%s", name, json_string_value(value));
 }
 
-static struct message spawn_request(const char *id, const struct command *command)
+static struct message spawn_request(const struct sandbox *sandbox, const char *id,
+                                    const struct command *command)
 {
+    bool has_cwd = command->cwd && *command->cwd;
+
     return (struct message){
         MESSAGE_SPAWN,
         .spawn.id = id,
         .spawn.user = command->user,
-        .spawn.cwd = command->cwd,
+        .spawn.cwd = has_cwd ? command->cwd : blueprint_config(sandbox->record.blueprint).workdir,
         .spawn.argument_count = (uint32_t)json_array_size(command->arguments),
         .spawn.open_stdin = command->open_stdin,
         .spawn.columns = command->columns,
@@ -237,7 +241,7 @@ static int spawn(struct attachment *attachment, struct sandbox *sandbox, struct 
         return found < 0 ? -1 : FAIL(error, ERROR_INTERNAL, "the record of %s is damaged", id);
     command.open_stdin &= attachment->can_send_input;
 
-    struct message request = spawn_request(id, &command);
+    struct message request = spawn_request(sandbox, id, &command);
     return send_spawn(attachment, sandbox, &request, &(struct direct_command){command}, error);
 }
 
@@ -362,7 +366,7 @@ struct attachment *attachment_spawn(struct sandbox *sandbox, const struct direct
         return NULL;
     id_generate(id, direct->command.columns ? TERMINAL_ID_PREFIX : PROCESS_ID_PREFIX);
 
-    struct message request = spawn_request(id, &direct->command);
+    struct message request = spawn_request(sandbox, id, &direct->command);
     request.spawn.user = direct->command.user ? direct->command.user : sandbox->record.user;
     request.spawn.tag = direct->tag;
     request.spawn.listed_variable_count = (uint32_t)json_object_size(direct->command.env);

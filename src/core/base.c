@@ -9,8 +9,8 @@
 #include "core/blueprint.h"
 #include "core/egress_parts.h"
 #include "core/manifest.h"
+#include "core/release.h"
 #include "core/sandbox.h"
-#include "core/template.h"
 
 static struct base *base_new(struct core *core, const char *key, json_t *blueprint)
 {
@@ -61,13 +61,14 @@ static bool load(void *core, const char *directory)
     struct error error;
     AUTO_JSON json_t *blueprint = manifest_read(directory, BLUEPRINT_FORMAT, &error);
     struct base *base = base_new(core, basename(directory), blueprint);
-    const struct template *template = template_find(core, blueprint_read(blueprint).template_name);
-    AUTO_JSON json_t *today =
-        template ? blueprint_new(core, template, base->shape, base->key) : NULL;
+    struct blueprint read = blueprint_read(blueprint);
+    const struct release *release =
+        release_find(core, read.template_tenant, read.template_name, read.template_digest);
+    AUTO_JSON json_t *today = release ? blueprint_new(release, base->shape, base->key) : NULL;
 
     base->state = BASE_READY;
     if (measure(base) && json_equal(blueprint, today))
-        base->template = template;
+        base->release = release;
     return true;
 }
 
@@ -79,33 +80,50 @@ int bases_load(struct core *core, struct error *error)
     return 0;
 }
 
-static bool is_pinned_for_use(void *context, const char *path)
+bool pinned_is_in_use(struct core *core, const char *directory)
 {
-    struct core *core = context;
-
+    LIST_EACH (release, &core->releases, struct release, node) {
+        if (text_equal(release->image, directory))
+            return true;
+    }
     LIST_EACH (base, &core->bases, struct base, node) {
-        if (blueprint_pins(base->blueprint, path))
+        if (blueprint_pins(base->blueprint, directory))
             return true;
     }
     LIST_EACH (saved, &core->states, struct saved, node) {
-        if (blueprint_pins(saved->blueprint, path))
+        if (blueprint_pins(saved->blueprint, directory))
             return true;
     }
     /* A gateway from before an upgrade still reads its roots from its own tools. */
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
-        if (blueprint_pins(sandbox->record.blueprint, path) || egress_part_uses(sandbox, path))
+        if (blueprint_pins(sandbox->record.blueprint, directory) ||
+            egress_part_uses(sandbox, directory))
             return true;
     }
-    LIST_EACH (template, &core->templates, struct template, node) {
-        if (text_equal(template->files.directory, path))
-            return true;
-    }
-    return platform_uses(&core->platform, path);
+    return platform_uses(&core->platform, directory);
+}
+
+static bool is_pinned_for_use(void *core, const char *path)
+{
+    return pinned_is_in_use(core, path);
+}
+
+static bool has_shape(const struct base *base, struct shape shape)
+{
+    return memcmp(&base->shape, &shape, sizeof(shape)) == 0;
+}
+
+bool base_is_kept(const struct base *base)
+{
+    const struct release *release = base->release;
+
+    return base->state == BASE_READY && release && release->tag_count > 0 &&
+           has_shape(base, release->config.shape);
 }
 
 static bool is_cached(const struct base *base)
 {
-    return base->users == 0 && base->state == BASE_READY && base->template;
+    return base->users == 0 && base->state == BASE_READY && base->release && !base_is_kept(base);
 }
 
 static void evict(struct core *core)
@@ -116,12 +134,27 @@ static void evict(struct core *core)
     LIST_EACH (base, &core->bases, struct base, node)
         cached += is_cached(base);
     LIST_EACH (base, &core->bases, struct base, node) {
-        if (base->users > 0 || (is_cached(base) && cached-- <= UNUSED_BASES_MAX))
+        if (base->users > 0 || base_is_kept(base) ||
+            (is_cached(base) && cached-- <= UNUSED_BASES_MAX))
             continue;
         if (tree_remove(base->directory, &error) < 0)
             log_warning("%s", error.message);
         base_free(base);
     }
+    images_collect(core);
+}
+
+void bases_forget(struct core *core, const struct release *release)
+{
+    LIST_EACH (base, &core->bases, struct base, node) {
+        if (base->release != release)
+            continue;
+        base->release = NULL;
+        if (base->build && list_is_empty(&base->waiters))
+            base_build_abandon(base->build);
+    }
+    if (!core->stopping)
+        evict(core);
 }
 
 void bases_collect(struct core *core)
@@ -156,10 +189,12 @@ struct base *base_find(struct core *core, const char *key)
     return NULL;
 }
 
-struct base *base_get(struct core *core, const struct template *template, struct shape shape)
+struct base *base_get(const struct release *release, struct shape shape)
 {
+    struct core *core = release->core;
+
     LIST_EACH (base, &core->bases, struct base, node) {
-        if (base->template == template && memcmp(&base->shape, &shape, sizeof(shape)) == 0)
+        if (base->release == release && has_shape(base, shape))
             return base_hold(base);
     }
 
@@ -168,33 +203,43 @@ struct base *base_get(struct core *core, const struct template *template, struct
     random_fill(random, sizeof(random));
     text_hex(key, span_of(random, sizeof(random)));
 
-    AUTO_JSON json_t *blueprint = blueprint_new(core, template, shape, key);
+    AUTO_JSON json_t *blueprint = blueprint_new(release, shape, key);
     struct base *base = base_new(core, key, blueprint);
-    base->template = template;
+    base->release = release;
     return base_hold(base);
 }
 
-static void start_next_build(struct core *core)
+static bool may_build(const struct base *base)
 {
-    struct base *next = NULL;
+    const char *tenant = blueprint_read(base->blueprint).template_tenant;
+    size_t building = 0;
 
-    LIST_EACH (base, &core->bases, struct base, node) {
-        if (base->state == BASE_BUILDING)
-            return;
-        if (!next && !list_is_empty(&base->waiters))
-            next = base;
+    LIST_EACH (other, &base->core->bases, struct base, node) {
+        if (other->state != BASE_BUILDING)
+            continue;
+        if (text_equal(blueprint_read(other->blueprint).template_tenant, tenant))
+            return false;
+        building++;
     }
-    if (next) {
-        next->state = BASE_BUILDING;
-        next->build = base_build_start(base_hold(next));
+    /* However slow tenants' ready checks are, a built-in template gets its turn. */
+    return building < BASE_BUILDS_MAX || !*tenant;
+}
+
+static void start_builds(struct core *core)
+{
+    LIST_EACH (base, &core->bases, struct base, node) {
+        if (base->state == BASE_MISSING && !list_is_empty(&base->waiters) && may_build(base)) {
+            base->state = BASE_BUILDING;
+            base->build = base_build_start(base_hold(base));
+        }
     }
 }
 
 void base_wait(struct base *base, struct base_waiter *waiter)
 {
-    CHECK(base->state != BASE_READY && base->template);
+    CHECK(base->state != BASE_READY);
     list_append(&base->waiters, &waiter->node);
-    start_next_build(base->core);
+    start_builds(base->core);
 }
 
 static void wake_waiters(struct base *base, const struct error *error)
@@ -203,6 +248,14 @@ static void wake_waiters(struct base *base, const struct error *error)
          (waiter = LIST_FIRST(&base->waiters, struct base_waiter, node));) {
         list_remove(&waiter->node);
         waiter->on_done(waiter, error);
+    }
+}
+
+void base_on_output(struct base *base, struct span bytes)
+{
+    LIST_EACH (waiter, &base->waiters, struct base_waiter, node) {
+        if (waiter->on_output)
+            waiter->on_output(waiter, bytes);
     }
 }
 
@@ -215,7 +268,7 @@ void base_on_built(struct base *base, const struct error *error)
     measure(base);
     wake_waiters(base, error);
     base_release(base);
-    start_next_build(core);
+    start_builds(core);
 }
 
 void bases_stop(struct core *core)

@@ -1,11 +1,13 @@
 /*
- * Base snapshots. A template is booted once for each shape and saved under bases/; every VM of that
- * template and shape is a restore of it. Saved states hold only what differs from their base, so
- * one stays for as long as any needs it. Those that nothing uses are a cache of bounded size.
+ * Base snapshots. A release is booted once for each shape and saved under bases/; every VM of that
+ * release and shape is a restore of it. Saved states hold only what differs from their base, so
+ * one stays for as long as any needs it. A tagged release keeps the base of its own shape. The rest
+ * are a cache of bounded size.
  */
 #pragma once
 
 #include "base/json.h"
+#include "base/span.h"
 #include "core/core.h"
 
 #define BASES_DIRECTORY "bases"
@@ -15,6 +17,7 @@
 
 #define BASE_KEY_SIZE 33
 #define UNUSED_BASES_MAX 8
+#define BASE_BUILDS_MAX 4
 
 enum base_state {
     BASE_MISSING,
@@ -29,8 +32,8 @@ struct base {
     /* Random, since no two boots leave the same memory. */
     char key[BASE_KEY_SIZE];
     char *directory;
-    /* NULL if the host has changed since; such a base only stays for the sandboxes made from it. */
-    const struct template *template;
+    /* NULL if it is deleted or the host has changed; such a base only stays for its sandboxes. */
+    const struct release *release;
     struct shape shape;
 
     enum base_state state;
@@ -44,29 +47,39 @@ struct base_waiter {
     struct list node; /* remove it from its list to stop waiting */
     /* `error` is NULL once the base is ready. */
     void (*on_done)(struct base_waiter *waiter, const struct error *error);
+    /* Optional: what the start command and the ready check print. */
+    void (*on_output)(struct base_waiter *waiter, struct span bytes);
 };
 
 /* Reads those on disk. bases_collect follows, once sandboxes have taken hold of theirs. */
 int bases_load(struct core *core, struct error *error);
 /* Removes the bases and the pinned files that this host can no longer use. */
 void bases_collect(struct core *core);
-/* Fails all that wait, and abandons a build. */
+/* Whether anything needs this directory under pinned/. */
+bool pinned_is_in_use(struct core *core, const char *directory);
+/* For a release that is about to be freed. Its bases and its image go once nothing needs them. */
+void bases_forget(struct core *core, const struct release *release);
+/* Fails all that wait, and abandons the builds. */
 void bases_stop(struct core *core);
 void bases_release(struct core *core);
 
 /* These three add a reference. The first never fails, but what it returns may be missing; the
  * others may return NULL. */
-struct base *base_get(struct core *core, const struct template *template, struct shape shape);
+struct base *base_get(const struct release *release, struct shape shape);
 struct base *base_find(struct core *core, const char *key);
 struct base *base_hold(struct base *base);
 /* Harmless on NULL. */
 void base_release(struct base *base);
 
-/* For a base that is not ready. Bases are built one at a time, while anything waits for them. */
+/* Whether it is exempt from eviction, and so counts against its tenant's quota. */
+bool base_is_kept(const struct base *base);
+
+/* For a base that is not ready. Each tenant's are built one at a time, so none holds another up. */
 void base_wait(struct base *base, struct base_waiter *waiter);
 
 /* base_build.c. A build ends with a call to base_on_built, from the loop. */
 
 struct base_build *base_build_start(struct base *base);
 void base_build_abandon(struct base_build *build);
+void base_on_output(struct base *base, struct span bytes);
 void base_on_built(struct base *base, const struct error *error);

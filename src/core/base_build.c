@@ -1,4 +1,7 @@
-/* Builds a base: make its files, boot, add our root, warm the caches, save, stop the VM, seal. */
+/*
+ * Builds a base: make its files, boot, add our root, warm the caches, run the start command until
+ * it is ready, save, stop the VM, seal.
+ */
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -7,8 +10,9 @@
 #include "base/memory.h"
 #include "base/program.h"
 #include "core/authority.h"
+#include "core/blueprint.h"
 #include "core/manifest.h"
-#include "core/template.h"
+#include "core/startup.h"
 #include "core/trust.h"
 #include "core/vm.h"
 
@@ -18,12 +22,18 @@
 struct base_build {
     struct base *base;
     struct vm *vm; /* until it is asked to stop */
+    struct startup *startup;
     uv_work_t work;
     struct error error; /* its code is 0 so far as all is well */
     size_t files_written;
     bool is_abandoned;
     int64_t started_ms;
 };
+
+static const char *template_name(const struct base *base)
+{
+    return blueprint_read(base->blueprint).template_name;
+}
 
 static int make_file(const struct base *base, const char *name, size_t size, struct error *error)
 {
@@ -87,7 +97,7 @@ static void on_finished(uv_work_t *work, UNUSED int status)
     struct base *base = build->base;
 
     if (build->error.code)
-        error_wrap(&build->error, "cannot boot the template '%s'", base->template->name);
+        error_wrap(&build->error, "cannot boot the template '%s'", template_name(base));
     else
         log_info("saved the base %s after %.1f s", base->key,
                  (double)(clock_monotonic_ms() - build->started_ms) / 1000);
@@ -108,6 +118,7 @@ static void stop(struct vm *vm)
 {
     struct base_build *build = vm->owner;
 
+    startup_cancel(TAKE(build->startup));
     vm_stop(TAKE(build->vm), on_stopped);
 }
 
@@ -124,9 +135,52 @@ static void on_quiet(struct vm *vm)
     vm_request(vm, &(struct message){MESSAGE_SAVE}, stop);
 }
 
+static void on_output(void *context, struct span bytes)
+{
+    const struct base_build *build = context;
+
+    base_on_output(build->base, bytes);
+}
+
+static void on_ready(void *context, const struct error *error)
+{
+    struct base_build *build = context;
+
+    build->startup = NULL;
+    if (error)
+        on_failure(build->vm, error);
+    else
+        vm_request(build->vm, &(struct message){MESSAGE_QUIESCE}, on_quiet);
+}
+
 static void on_warm(struct vm *vm)
 {
-    vm_request(vm, &(struct message){MESSAGE_QUIESCE}, on_quiet);
+    static const struct startup_handler handler = {on_output, on_ready};
+    struct base_build *build = vm->owner;
+    uint32_t timeout_s = blueprint_config(vm->source.blueprint).ready_timeout_s;
+
+    build->startup = startup_begin(vm, timeout_s, &handler, build);
+    if (!build->startup)
+        on_ready(build, NULL);
+}
+
+static void warm_up(struct vm *vm)
+{
+    vm_warm_up(vm, WARM_UP_SCRIPT, on_warm);
+}
+
+/* An image can name one that it does not hold. */
+static void make_workdir(struct vm *vm)
+{
+    const char *workdir = blueprint_config(vm->source.blueprint).workdir;
+
+    vm_request(
+        vm,
+        &(struct message){
+            MESSAGE_FILE_MKDIR,
+            .file = {.path = *workdir ? workdir : "/", .mode = FILE_MODE_DEFAULT, .parents = true},
+        },
+        warm_up);
 }
 
 static void write_next_file(struct vm *vm)
@@ -135,13 +189,20 @@ static void write_next_file(struct vm *vm)
     struct guest_file files[GUEST_FILES_COUNT];
 
     if (build->files_written == GUEST_FILES_COUNT) {
-        vm_warm_up(vm, WARM_UP_SCRIPT, on_warm);
+        make_workdir(vm);
         return;
     }
     trust_guest_files(authority_root_pem(vm->core), files);
 
     const struct guest_file *file = &files[build->files_written++];
     vm_write_file(vm, file->path, span_of_text(file->content), file->append, write_next_file);
+}
+
+/* An image may have a link here, to a file that only its own init system would make. */
+static void on_booted(struct vm *vm)
+{
+    vm_try(vm, &(struct message){MESSAGE_FILE_REMOVE, .file.path = GUEST_RESOLVER_PATH},
+           GUEST_REPLY_TIMEOUT_MS, write_next_file);
 }
 
 static void note_abandonment(struct base_build *build)
@@ -163,7 +224,7 @@ static void on_files_made(uv_work_t *work, UNUSED int status)
     }
     id_generate(id, VM_ID_PREFIX);
     build->vm = vm_start(base->core, id, &(struct vm_source){VM_BUILD, base->blueprint, base},
-                         build, on_failure, write_next_file);
+                         build, on_failure, on_booted);
 }
 
 struct base_build *base_build_start(struct base *base)
@@ -171,7 +232,7 @@ struct base_build *base_build_start(struct base *base)
     struct base_build *build = NEW(struct base_build);
 
     log_info("booting the template '%s' once, with %u vCPU, %u MiB of memory and %u MiB of disk",
-             base->template->name, base->shape.vcpu, base->shape.memory_mib, base->shape.disk_mib);
+             template_name(base), base->shape.vcpu, base->shape.memory_mib, base->shape.disk_mib);
     build->base = base;
     build->started_ms = clock_monotonic_ms();
     build->work.data = build;

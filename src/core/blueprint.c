@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "core/authority.h"
 #include "core/cpu.h"
-#include "core/template.h"
+#include "core/release.h"
 #include "proto/link.h"
 
 struct blueprint blueprint_read(const json_t *json)
@@ -14,15 +14,17 @@ struct blueprint blueprint_read(const json_t *json)
     int format;
 
     // clang-format off
-    if (json_unpack((json_t *)json, "{si si ss ss ss ss ss ss s{si si si} s[iii] s[sss] ss}",
+    if (json_unpack((json_t *)json, "{si si ss ss ss ss ss ss ss so s{si si si} s[iii] s[sss] ss}",
             "format", &format,
             "machine", &read.machine,
             "runtime", &read.runtime,
             "isolation", &read.isolation,
             "cpu", &read.cpu,
             "cpu_features", &read.cpu_features,
+            "template_tenant", &read.template_tenant,
             "template", &read.template_name,
             "template_digest", &read.template_digest,
+            "config", &read.config,
             "shape", "vcpu", &read.shape.vcpu, "memory_mib", &read.shape.memory_mib,
                      "disk_mib", &read.shape.disk_mib,
             "rate_limits", &read.rates.disk_mib, &read.rates.disk_operations,
@@ -31,10 +33,15 @@ struct blueprint blueprint_read(const json_t *json)
             "base", &read.base) == 0 && format == BLUEPRINT_FORMAT)
         return read;
     // clang-format on
-    return (struct blueprint){0, "", "", "", "", "", "", {0}, {0}, "", "", "", ""};
+    return (struct blueprint){0, "", "", "", "", "", "", "", NULL, {0}, {0}, "", "", "", ""};
 }
 
-/* Takes the template, the shape and the base from `chosen`, and the rest from the host. */
+struct release_config blueprint_config(const json_t *json)
+{
+    return release_config_read(json_object_get(json, "config"));
+}
+
+/* Takes the release, the shape and the base from `chosen`, and the rest from the host. */
 static json_t *describe(struct core *core, const struct blueprint *chosen)
 {
     const struct platform *platform = &core->platform;
@@ -45,7 +52,7 @@ static json_t *describe(struct core *core, const struct blueprint *chosen)
     sha256_hex(authority, span_of_text(authority_root_pem(core)));
     // clang-format off
     return json_pack(
-        "{si si ss ss ss ss ss ss si ss ss ss s{si si si} s[iii] s[sss] ss}",
+        "{si si ss ss ss ss ss ss si ss ss ss ss sO? s{si si si} s[iii] s[sss] ss}",
         "format", BLUEPRINT_FORMAT,
         "machine", MACHINE_VERSION,
         "runtime", core_runtime_name(core),
@@ -56,8 +63,10 @@ static json_t *describe(struct core *core, const struct blueprint *chosen)
         "kernel", platform->kernel_release,
         "agent_protocol", GUEST_PROTOCOL_VERSION,
         "authority", authority,
+        "template_tenant", chosen->template_tenant,
         "template", chosen->template_name,
         "template_digest", chosen->template_digest,
+        "config", chosen->config,
         "shape", "vcpu", shape->vcpu, "memory_mib", shape->memory_mib, "disk_mib", shape->disk_mib,
         "rate_limits", rates->disk_mib, rates->disk_operations, rates->network_mib,
         "pinned", platform->vmm.directory, platform->boot.directory, chosen->image,
@@ -65,14 +74,15 @@ static json_t *describe(struct core *core, const struct blueprint *chosen)
     // clang-format on
 }
 
-json_t *blueprint_new(struct core *core, const struct template *template, struct shape shape,
-                      const char *base)
+json_t *blueprint_new(const struct release *release, struct shape shape, const char *base)
 {
-    return describe(core, &(struct blueprint){.template_name = template->name,
-                                              .template_digest = template->digest,
-                                              .image = template->files.directory,
-                                              .shape = shape,
-                                              .base = base});
+    return describe(release->core, &(struct blueprint){.template_tenant = release->tenant,
+                                                       .template_name = release->name,
+                                                       .template_digest = release->digest,
+                                                       .config = release->config_json,
+                                                       .image = release->image,
+                                                       .shape = shape,
+                                                       .base = base});
 }
 
 json_t *blueprint_renew(struct core *core, const json_t *earlier)

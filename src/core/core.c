@@ -54,6 +54,8 @@ void core_init(struct core *core, const struct core_config *config)
 {
     *core = (struct core){.config = *config};
     list_init(&core->templates);
+    list_init(&core->releases);
+    list_init(&core->images);
     list_init(&core->bases);
     list_init(&core->pools);
     list_init(&core->vms);
@@ -82,7 +84,7 @@ static int pin(struct core *core, struct error *error)
         platform_pin(&core->platform, error) < 0)
         return -1;
     LIST_EACH (template, &core->templates, struct template, node) {
-        if (bundle_pin(&template->files, error) < 0)
+        if (bundle_pin(template->files, error) < 0)
             return -1;
     }
     return 0;
@@ -130,7 +132,8 @@ static void delete_all_sandboxes(struct core *core)
 static int recover(struct core *core, struct error *error)
 {
     if (directory_make(VMS_DIRECTORY, 0700, error) < 0 || delta_file_check_holes(error) < 0 ||
-        bases_load(core, error) < 0 || snapshots_load(core, error) < 0 ||
+        templates_load(core, error) < 0 || bases_load(core, error) < 0 ||
+        snapshots_load(core, error) < 0 ||
         store_load_sandboxes(core->store, load_sandbox, core, error) < 0 ||
         states_collect(core, error) < 0 ||
         store_load_unfinished_operations(core->store, load_operation, core, error) < 0)
@@ -159,6 +162,7 @@ static void expire(uv_timer_t *timer)
     audit_expire(core);
     operations_record_late(core);
     merged_trim(core);
+    images_collect(core);
 }
 
 static void announce(struct core *core, const struct error *error)
@@ -204,7 +208,11 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     if (tenants_bootstrap(core, error) < 0 || authority_open(core, error) < 0 ||
         secrets_open(core, error) < 0 || pin(core, error) < 0 || recover(core, error) < 0)
         return -1;
-    core->default_base = base_get(core, template_find(core, TEMPLATE_BASE), SHAPE_DEFAULT);
+
+    const struct release *base = template_resolve(core, "", TEMPLATE_BASE, error);
+    if (!base)
+        return -1;
+    core->default_base = base_get(base, base->config.shape);
     if (pools_start(core, error) < 0)
         return -1;
     bases_collect(core);

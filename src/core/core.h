@@ -23,6 +23,7 @@ struct quota {
 };
 
 struct pool_config {
+    const char *tenant; /* NULL for a built-in template */
     const char *template_name;
     struct shape shape; /* 0 for the default */
     uint32_t size;
@@ -57,6 +58,8 @@ struct core {
     struct audit *audit;
 
     struct list templates;
+    struct list releases;
+    struct list images;
     struct list bases;
     struct list pools;
     struct list vms;

@@ -99,7 +99,8 @@ static const struct plan stop_suspended = {
 static const struct plan start = {
     .shown = SANDBOX_STARTING,
     .outcome = SANDBOX_RUNNING,
-    .steps = STEPS(admit, boot_vm, identify_guest, connect_network, record_running),
+    .steps =
+        STEPS(admit, boot_vm, identify_guest, connect_network, run_start_command, record_running),
     .undo = STEPS(halt_vm),
 };
 

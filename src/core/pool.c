@@ -56,7 +56,7 @@ static void on_paused(struct vm *vm)
 
     vm_promote(vm);
     pool->paused[pool->count++] = TAKE(pool->filling);
-    log_info("%s waits in the pool of '%s' (%u of %u)", vm->id, pool->base->template->name,
+    log_info("%s waits in the pool of '%s' (%u of %u)", vm->id, pool->base->release->name,
              pool->count, pool->size);
     refill_after(vm->core, 0);
 }
@@ -144,38 +144,76 @@ static struct pool *pool_find(struct core *core, const struct base *base)
     return NULL;
 }
 
-/* A later setting for the same template and shape replaces an earlier one. */
-static void pool_add(struct core *core, struct base *base, uint32_t size)
+static void pool_add(struct base *base, uint32_t size)
 {
-    struct pool *earlier = pool_find(core, base);
-
-    if (earlier)
-        pool_free(earlier);
-    if (size == 0)
-        return;
-
     struct pool *pool = NEW(struct pool);
+
     pool->base = base_hold(base);
     pool->base_waiter.on_done = on_base_done;
     list_init(&pool->base_waiter.node);
     pool->size = size;
     pool->paused = xzalloc(size * sizeof(struct vm *));
-    list_append(&core->pools, &pool->node);
+    list_append(&base->core->pools, &pool->node);
 }
 
+/* Holds the base that a setting names today. NULL if it names none. */
+static struct base *get_base(struct core *core, const struct pool_config *config)
+{
+    const struct release *release = template_resolve(core, config->tenant ? config->tenant : "",
+                                                     config->template_name, &(struct error){0});
+
+    return release ? base_get(release, shape_or(config->shape, release->config.shape)) : NULL;
+}
+
+/* A later setting for the same release and shape replaces an earlier one. */
+static uint32_t wanted_size(const struct core *core, struct base *const *bases,
+                            const struct base *base)
+{
+    for (size_t i = core->config.pool_count; i > 0; i--) {
+        if (bases[i - 1] == base)
+            return core->config.pools[i - 1].size;
+    }
+    return 0;
+}
+
+void pools_follow_tags(struct core *core)
+{
+    size_t count = core->config.pool_count;
+
+    if (core->stopping || count == 0)
+        return;
+
+    AUTO_FREE struct base **bases = xzalloc(count * sizeof(struct base *));
+    for (size_t i = 0; i < count; i++)
+        bases[i] = get_base(core, &core->config.pools[i]);
+    LIST_EACH (pool, &core->pools, struct pool, node) {
+        if (pool->size != wanted_size(core, bases, pool->base))
+            pool_free(pool);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t size = wanted_size(core, bases, bases[i]);
+
+        if (bases[i] && size > 0 && !pool_find(core, bases[i]))
+            pool_add(bases[i], size);
+    }
+    for (size_t i = 0; i < count; i++)
+        base_release(bases[i]);
+    refill_after(core, 0);
+}
+
+/* A tenant's template may be built later, and so may a built-in one be prepared. */
 int pools_start(struct core *core, struct error *error)
 {
     for (size_t i = 0; i < core->config.pool_count; i++) {
         const struct pool_config *config = &core->config.pools[i];
-        const struct template *template = template_resolve(core, config->template_name, error);
+        const char *reference = config->template_name;
 
-        if (!template)
-            return FAIL_WRAP(error, "cannot make a pool");
-        struct base *base = base_get(core, template, shape_or(config->shape, SHAPE_DEFAULT));
-        pool_add(core, base, config->size);
-        base_release(base);
+        if (config->tenant || template_name_is_built_in(reference) ||
+            template_resolve(core, "", reference, error))
+            continue;
+        return FAIL_WRAP(error, "cannot make a pool (a tenant's template is written TENANT/NAME)");
     }
-    refill_after(core, 0);
+    pools_follow_tags(core);
     return 0;
 }
 

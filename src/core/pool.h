@@ -7,6 +7,8 @@
 #include "core/vm.h"
 
 int pools_start(struct core *core, struct error *error);
+/* After a change of tags: each pool moves to the release that its reference now names, if any. */
+void pools_follow_tags(struct core *core);
 void pools_stop(struct core *core);
 
 /* The paused VM that pool_claim would take next, or NULL. Its id becomes the sandbox's. */

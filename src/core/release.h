@@ -6,6 +6,7 @@
 
 #include "core/image.h"
 #include "core/release_config.h"
+#include "store/releases.h"
 
 #define RELEASES_PER_TENANT_MAX 1000
 
@@ -35,6 +36,15 @@ struct release {
  * then stay readable, even if it is deleted. Both are harmless on NULL. */
 struct release *release_hold(struct release *release);
 void release_drop(struct release *release);
+
+/* The caller holds the result. It is in no template yet. */
+struct release *release_new(struct core *core, const struct release_record *record);
+/* An item of a record's `layers`. */
+json_t *release_layer_to_json(const char *digest, uint64_t offset, uint64_t size);
+/* By its whole digest, even if it is in no template. NULL if there is none. */
+struct release *release_find(struct core *core, const char *tenant, const char *name,
+                             const char *digest);
+int release_store(const struct release *release, const char *build_id, struct error *error);
 
 /* publication.c: how a finished build becomes a release. */
 

@@ -11,6 +11,7 @@ step boot_vm;
 step adopt_vm;
 step adopt_network;
 step identify_guest;
+step run_start_command;
 step reseed_guest;
 step set_clock;
 step try_to_set_clock;

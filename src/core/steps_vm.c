@@ -1,13 +1,16 @@
 /* Steps that act on a sandbox's VM and its network. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "core/blueprint.h"
 #include "core/pool.h"
+#include "core/startup.h"
 #include "core/steps.h"
 
 /* How long a busy or hostile guest can hold an operation up. */
 #define FLUSH_TIMEOUT_MS 30000
 #define BRIEF_FLUSH_TIMEOUT_MS 2000
 #define SET_CLOCK_TIMEOUT_MS 10000
+#define READY_WAIT_MAX_S 60
 
 static void go_on(struct vm *vm)
 {
@@ -141,6 +144,24 @@ int reseed_guest(struct run *run, struct error *error)
 int set_clock(struct run *run, struct error *error)
 {
     return call(run, vm_set_clock, error);
+}
+
+/* Whatever a user has done to the disk, they must be able to get at it again. */
+static void on_started(void *context, const struct error *error)
+{
+    struct run *run = context;
+
+    if (error)
+        log_info("%s starts without being ready: %s", run->sandbox->record.id, error->message);
+    run_continue(run, NULL);
+}
+
+int run_start_command(struct run *run, UNUSED struct error *error)
+{
+    static const struct startup_handler handler = {.on_done = on_started};
+    uint32_t timeout_s = LESSER(blueprint_config(run->blueprint).ready_timeout_s, READY_WAIT_MAX_S);
+
+    return startup_begin(run->sandbox->vm, timeout_s, &handler, run) ? STEP_WAITS : 0;
 }
 
 static int request(struct run *run, enum message_type type, struct error *error)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "core/release.h"
 #include "core/sandbox.h"
 
 #define FIRST_TENANT "default"
@@ -78,6 +79,16 @@ struct quota tenant_usage(struct core *core, const char *tenant)
     LIST_EACH (saved, &core->states, struct saved, node) {
         if (saved->is_sealed && (!tenant || text_equal(saved->tenant, tenant)))
             stored += saved->size;
+    }
+    LIST_EACH (image, &core->images, struct image, node) {
+        if (!tenant || text_equal(image->tenant, tenant))
+            stored += image->size;
+    }
+    LIST_EACH (base, &core->bases, struct base, node) {
+        const char *owner = base_is_kept(base) ? base->release->tenant : "";
+
+        if (*owner && (!tenant || text_equal(owner, tenant)))
+            stored += base->size;
     }
     held.disk_mib += (stored + MIB(1) - 1) / MIB(1);
     return held;

@@ -24,7 +24,7 @@ int tenants_bootstrap(struct core *core, struct error *error);
 /* The tenant's own limits, and the server's default for each that it does not set. */
 int tenant_quota(struct core *core, const char *tenant, struct quota *quota, struct error *error);
 struct quota tenant_effective_quota(const struct core *core, const struct tenant_limits *limits);
-/* What a tenant's sandboxes add up to, or with NULL everyone's. A failed one has no resources. */
+/* What a tenant's sandboxes, saved states and releases add up to, or with NULL everyone's. */
 struct quota tenant_usage(struct core *core, const char *tenant);
 
 /* Fails with ERROR_NOT_FOUND. */

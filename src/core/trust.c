@@ -24,11 +24,13 @@ void trust_guest_files(const char *root_pem, struct guest_file files[GUEST_FILES
 
     CHECK(root);
     files[0] = (struct guest_file){GUEST_ROOT, root_pem};
-    files[1] = (struct guest_file){GUEST_BUNDLE, root_pem, .append = true};
-    files[2] = (struct guest_file){.content = root_pem};
-    text_format(files[2].path, sizeof(files[2].path), "/etc/ssl/certs/%08lx.0",
+    /* An image's bundle may end in the middle of a line. */
+    files[1] = (struct guest_file){GUEST_BUNDLE, "\n", .append = true};
+    files[2] = (struct guest_file){GUEST_BUNDLE, root_pem, .append = true};
+    files[3] = (struct guest_file){.content = root_pem};
+    text_format(files[3].path, sizeof(files[3].path), "/etc/ssl/certs/%08lx.0",
                 X509_subject_name_hash(root));
-    files[3] = (struct guest_file){"/etc/resolv.conf", GUEST_RESOLVER};
+    files[4] = (struct guest_file){GUEST_RESOLVER_PATH, GUEST_RESOLVER};
     X509_free(root);
     BIO_free(text);
 }

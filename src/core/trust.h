@@ -4,7 +4,8 @@
 #include "base/json.h"
 #include "core/bundle.h"
 
-#define GUEST_FILES_COUNT 4
+#define GUEST_FILES_COUNT 5
+#define GUEST_RESOLVER_PATH "/etc/resolv.conf"
 
 struct guest_file {
     char path[64];

@@ -8,14 +8,17 @@
 #include "base/memory.h"
 #include "base/string_list.h"
 #include "base/text.h"
+#include "core/blueprint.h"
 #include "core/job.h"
-#include "core/template.h"
+#include "core/session.h"
+#include "core/trust.h"
 
 #define LOG_READ_MAX KIB(8)
 #define SANITIZER_PREFIX "=="
 #define MACHINE_ID_DIGITS 32
 /* The random end of the id. */
 #define HOSTNAME_DIGITS 12
+#define WARM_UP_TIMEOUT_MS (GUEST_REPLY_TIMEOUT_MS / 2)
 
 static void close_streams(struct vm *vm)
 {
@@ -70,14 +73,15 @@ static void fail_on_surprise(struct vm *vm, const struct message *message)
     fail(vm, &error);
 }
 
-static struct guest_stream *open_stream(struct vm *vm, const struct message *request,
-                                        const struct guest_handler *handler, uint64_t timeout_ms)
+struct guest_stream *vm_open_stream(struct vm *vm, const struct message *request,
+                                    const struct guest_handler *handler, void *owner)
 {
     struct list waiting;
 
     list_init(&waiting);
-    struct guest_stream *stream = guest_stream_new(vm->core->loop, &waiting, request, handler, vm);
-    guest_stream_set_timeout(stream, timeout_ms);
+    struct guest_stream *stream =
+        guest_stream_new(vm->core->loop, &waiting, request, handler, owner);
+    guest_stream_set_timeout(stream, 0);
     guest_streams_connect(&waiting, vm->socket_path, NULL);
     return stream;
 }
@@ -109,7 +113,8 @@ static void watch(struct vm *vm)
 {
     static const struct guest_handler handler = {on_watch_message, .on_failure = on_watch_failure};
 
-    vm->watch = open_stream(vm, &(struct message){MESSAGE_WATCH}, &handler, VM_STEP_TIMEOUT_MS);
+    vm->watch = vm_open_stream(vm, &(struct message){MESSAGE_WATCH}, &handler, vm);
+    guest_stream_set_timeout(vm->watch, VM_STEP_TIMEOUT_MS);
 }
 
 char *vm_directory(const char *id)
@@ -253,7 +258,9 @@ static void on_reply(void *owner, const struct message *message)
 {
     struct vm *vm = owner;
 
-    if (message->type == MESSAGE_STARTED || message->type == MESSAGE_OUTPUT)
+    /* Each message renews the stream's timeout, so a guest could talk for ever. */
+    if ((message->type == MESSAGE_STARTED || message->type == MESSAGE_OUTPUT) &&
+        clock_monotonic_ms() < vm->request_deadline_ms)
         return;
     if (message->type != MESSAGE_OK && message->type != MESSAGE_EXITED) {
         fail_on_surprise(vm, message);
@@ -286,7 +293,9 @@ static void send_request(struct vm *vm, const struct message *request,
     CHECK(!vm->request && !vm->is_stopping);
     vm->next = next;
     vm->refusal.code = 0;
-    vm->request = open_stream(vm, request, handler, timeout_ms);
+    vm->request = vm_open_stream(vm, request, handler, vm);
+    vm->request_deadline_ms = clock_monotonic_ms() + (int64_t)timeout_ms;
+    guest_stream_set_timeout(vm->request, timeout_ms);
 }
 
 void vm_request(struct vm *vm, const struct message *request, vm_step *next)
@@ -339,10 +348,10 @@ void vm_identify(struct vm *vm, vm_step *next)
                next);
 }
 
-static void send_content(struct vm *vm, struct span content)
+static void send_content(struct guest_stream *stream, struct span content)
 {
-    guest_stream_send_data(vm->request, content);
-    guest_stream_send(vm->request, &(struct message){MESSAGE_END});
+    guest_stream_send_data(stream, content);
+    guest_stream_send(stream, &(struct message){MESSAGE_END});
 }
 
 void vm_write_file(struct vm *vm, const char *path, struct span content, bool append, vm_step *next)
@@ -354,28 +363,58 @@ void vm_write_file(struct vm *vm, const char *path, struct span content, bool ap
             .file = {.path = path, .mode = FILE_MODE_DEFAULT, .append = append, .parents = true},
         },
         next);
-    send_content(vm, content);
+    send_content(vm->request, content);
+}
+
+static void send_command(struct guest_stream *stream, const json_t *arguments,
+                         const struct release_config *config)
+{
+    AUTO_JSON json_t *env = json_copy(config->env);
+    AUTO_BUFFER struct buffer strings = {0};
+    const char *name;
+    json_t *value;
+
+    for (size_t i = 0; i < json_array_size(arguments); i++)
+        STRINGS_ADD(&strings, json_string_value(json_array_get(arguments, i)));
+    trust_guest_variables(env);
+    json_object_foreach (env, name, value)
+        strings_add(&strings, "%s=%s", name, json_string_value(value));
+    send_content(stream, buffer_span(&strings));
 }
 
 void vm_warm_up(struct vm *vm, const char *script, vm_step *next)
 {
-    const struct template *template = vm->source.base->template;
-    AUTO_BUFFER struct buffer strings = {0};
+    struct release_config config = blueprint_config(vm->source.blueprint);
+    AUTO_JSON json_t *arguments = json_pack("[sss]", "sh", "-c", script);
     char id[ID_SIZE];
-    const char *name;
-    json_t *value;
 
-    STRINGS_ADD(&strings, "sh", "-c", script);
-    json_object_foreach (template->env, name, value)
-        strings_add(&strings, "%s=%s", name, json_string_value(value));
     id_generate(id, "warm_");
     vm_request(vm,
                &(struct message){
                    MESSAGE_SPAWN,
-                   .spawn = {id, template->user, .cwd = "/", .argument_count = 3},
+                   .spawn = {id, config.user, "/", (uint32_t)json_array_size(arguments),
+                             .timeout_ns = (uint64_t)WARM_UP_TIMEOUT_MS * NS_PER_MS},
                },
                next);
-    send_content(vm, buffer_span(&strings));
+    send_command(vm->request, arguments, &config);
+}
+
+struct guest_stream *vm_spawn(struct vm *vm, const json_t *arguments, const char *tag,
+                              const struct guest_handler *handler, void *owner)
+{
+    struct release_config config = blueprint_config(vm->source.blueprint);
+    char id[ID_SIZE];
+
+    id_generate(id, PROCESS_ID_PREFIX);
+
+    struct message request = {
+        MESSAGE_SPAWN,
+        .spawn = {id, config.user, config.workdir, (uint32_t)json_array_size(arguments),
+                  .tag = tag},
+    };
+    struct guest_stream *stream = vm_open_stream(vm, &request, handler, owner);
+    send_command(stream, arguments, &config);
+    return stream;
 }
 
 void vm_promote(struct vm *vm)

@@ -60,6 +60,7 @@ struct vm {
     vm_step *next;
     struct guest_stream *watch;
     struct guest_stream *request;
+    int64_t request_deadline_ms;
     bool is_preparing;
     bool is_stopping;
     bool keeps_disk;
@@ -87,8 +88,16 @@ void vm_identify(struct vm *vm, vm_step *next);
 /* As root, making directories as needed. */
 void vm_write_file(struct vm *vm, const char *path, struct span content, bool append,
                    vm_step *next);
-/* Runs a shell script as the template's user, for its effect on caches: it may fail. */
+/* Runs a shell script as the release's user, for its effect on caches: it may fail. */
 void vm_warm_up(struct vm *vm, const char *script, vm_step *next);
+
+/* These two are apart from the steps, and have no timeout. Close them before the VM is stopped. */
+struct guest_stream *vm_open_stream(struct vm *vm, const struct message *request,
+                                    const struct guest_handler *handler, void *owner);
+/* Runs an array of arguments with the release's user, variables and directory. `tag` may be NULL.
+ */
+struct guest_stream *vm_spawn(struct vm *vm, const json_t *arguments, const char *tag,
+                              const struct guest_handler *handler, void *owner);
 
 void vm_promote(struct vm *vm);
 void vm_set_cpu_quota(struct vm *vm, uint32_t vcpu);

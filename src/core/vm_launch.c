@@ -6,7 +6,7 @@
 #include "base/socket.h"
 #include "base/string_list.h"
 #include "core/blueprint.h"
-#include "core/template.h"
+#include "core/image.h"
 #include "core/vm.h"
 
 static void add_file(struct buffer *files, const char *inside, const char *directory,
@@ -22,7 +22,7 @@ static void list_files(const struct vm *vm, const struct blueprint *blueprint,
     add_file(writable, JAIL_DISK, vm->directory, VM_DISK);
     add_file(writable, JAIL_CHANGES, vm->directory, VM_CHANGES);
     add_file(writable, JAIL_NEW_STATE, vm->directory, VM_NEW_STATE);
-    add_file(read_only, JAIL_IMAGE, blueprint->image, TEMPLATE_IMAGE_FILE);
+    add_file(read_only, JAIL_IMAGE, blueprint->image, IMAGE_FILE);
     add_file(read_only, JAIL_MEMORY, vm->directory, VM_MEMORY);
     if (vm->source.start == VM_RESTORE) {
         add_file(read_only, JAIL_STATE, vm->directory, VM_STATE);

@@ -38,9 +38,18 @@ int account_find(const char *user, struct account *account, struct error *error)
     if (account_read_database("/etc/passwd", &users, error) < 0 ||
         account_read_database("/etc/group", &groups, error) < 0)
         return -1;
+
+    const char *group = strchr(user, ':');
+    AUTO_FREE char *name = xstrndup(user, strcspn(user, ":"));
     buffer_append_span(&users, span_of_text("\n" ROOT_ENTRY));
-    if (!parse_passwd(buffer_span(&users), *user ? user : "0", &entry))
-        return FAIL(error, ERROR_NO_USER, "the sandbox has no user \"%s\"", user);
+    /* As in a container, a number that no file knows is in root's group. */
+    if (strspn(name, "0123456789") == strlen(name) &&
+        !parse_passwd(buffer_span(&users), name, &entry))
+        buffer_printf(&users, "\n%s:x:%s:0", name, name);
+    if (!parse_passwd(buffer_span(&users), *name ? name : "0", &entry))
+        return FAIL(error, ERROR_NO_USER, "the sandbox has no user \"%s\"", name);
+    if (group && !parse_group(buffer_span(&groups), group + 1, &entry.gid))
+        return FAIL(error, ERROR_NO_USER, "the sandbox has no group \"%s\"", group + 1);
 
     account->name = xstrndup((const char *)entry.name.data, entry.name.length);
     account->home = path_or(entry.home, "/");
@@ -48,7 +57,7 @@ int account_find(const char *user, struct account *account, struct error *error)
     account->uid = entry.uid;
     account->gid = entry.gid;
     account->group_count =
-        parse_groups(buffer_span(&groups), &entry, account->groups, ACCOUNT_GROUPS_MAX);
+        parse_groups(buffer_span(&groups), &entry, account->groups, group ? 1 : ACCOUNT_GROUPS_MAX);
     return 0;
 }
 

@@ -21,7 +21,10 @@ struct account {
     gid_t groups[ACCOUNT_GROUPS_MAX];
 };
 
-/* `user` is a name or a number; empty means root, who exists even if no file says so. */
+/*
+ * `user` is USER or USER:GROUP, each a name or a number; empty means root. Root and numbers need no
+ * entry in a file. A group that is given is the only one.
+ */
 int account_find(const char *user, struct account *account, struct error *error);
 
 /* Appends /etc/passwd or /etc/group. A missing file is an empty one. */

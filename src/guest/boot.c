@@ -1,6 +1,7 @@
 #include "guest/boot.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "guest/layers.h"
 #include "guest/listing.h"
 
 #define DEVICE_WAIT_MS 30000
@@ -17,6 +19,7 @@
 #define MODULES_MAX 256
 #define IMAGE_DEVICE "/dev/vda"
 #define DISK_DEVICE "/dev/vdb"
+#define WALK_DESCRIPTORS_MAX 16
 #define NEW_ROOT "/overlay"
 #define NO_PROGRAMS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
@@ -31,16 +34,12 @@ struct mount_point {
 static const struct mount_point devices = {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"};
 
 /* The host leaves the inode tables unwritten. Zeroing them would fill every clone's sparse disk. */
-static const struct mount_point layers[] = {
-    {IMAGE_DEVICE, "/image", "erofs", MS_RDONLY},
-    {DISK_DEVICE, "/disk", "ext4", MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"},
-};
+static const struct mount_point disk = {DISK_DEVICE, "/disk", "ext4", MS_NOATIME,
+                                        "noinit_itable,no_prefetch_block_bitmaps"};
 
 static const char *const disk_directories[] = {"/disk/upper", "/disk/work", "/disk/docker"};
 
-static const struct mount_point root[] = {
-    {"overlay", NEW_ROOT, "overlay", MS_NOATIME,
-     "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"},
+static const struct mount_point below_root[] = {
     /* Docker's own overlays cannot have their upper layer on ours. */
     {"/disk/docker", NEW_ROOT "/var/lib/docker", NULL, MS_BIND},
     {"/dev", NEW_ROOT "/dev", NULL, MS_MOVE},
@@ -53,8 +52,10 @@ static const struct mount_point kernel_views[] = {
     {"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
     {"tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
     {"mqueue", "/dev/mqueue", "mqueue", NO_PROGRAMS},
-    {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%"},
 };
+
+static const struct mount_point run = {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV,
+                                       "mode=755,size=20%"};
 
 int boot_await(bool (*exists)(void *context), void *context, const char *what, struct error *error)
 {
@@ -110,17 +111,55 @@ static bool have_disks(UNUSED void *context)
     return access(IMAGE_DEVICE, F_OK) == 0 && access(DISK_DEVICE, F_OK) == 0;
 }
 
-static int switch_root(struct error *error)
+static int mount_root(struct error *error)
 {
+    AUTO_BUFFER struct buffer options = {0};
+
+    buffer_printf(&options, "upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,lowerdir=");
+    if (layers_mount(IMAGE_DEVICE, &options, error) < 0 || mount_all(&disk, 1, error) < 0)
+        return -1;
     for (size_t i = 0; i < ARRAY_SIZE(disk_directories); i++) {
         if (directory_make(disk_directories[i], 0755, error) < 0)
             return -1;
     }
-    if (mount_all(root, ARRAY_SIZE(root), error) < 0)
+
+    const struct mount_point root = {"overlay", NEW_ROOT, "overlay", MS_NOATIME,
+                                     buffer_text(&options)};
+    return mount_all(&root, 1, error);
+}
+
+static int switch_root(struct error *error)
+{
+    if (mount_all(below_root, ARRAY_SIZE(below_root), error) < 0)
         return -1;
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
         chdir("/") < 0)
         return FAIL_ERRNO(error, "cannot switch to the new root");
+    return 0;
+}
+
+static int mirror_in_run(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    AUTO_FREE char *target = xprintf("/run/%s", path);
+
+    if (type != FTW_D || place->level == 0)
+        return 0;
+    if (mkdir(target, 0) < 0 || chown(target, status->st_uid, status->st_gid) < 0)
+        return -1;
+    return chmod(target, status->st_mode);
+}
+
+/* It starts empty, but for the image's directories: servers count on those, as on /run/nginx. */
+static int mount_run(struct error *error)
+{
+    if (directory_make(run.target, 0755, error) < 0)
+        return -1;
+    if (chdir(run.target) < 0)
+        return FAIL_ERRNO(error, "cannot enter %s", run.target);
+    if (mount_all(&run, 1, error) < 0)
+        return -1;
+    if (nftw(".", mirror_in_run, WALK_DESCRIPTORS_MAX, FTW_PHYS) < 0 || chdir("/") < 0)
+        return FAIL_ERRNO(error, "cannot copy the image's directories into %s", run.target);
     return 0;
 }
 
@@ -149,8 +188,8 @@ int boot_file_systems(struct error *error)
 {
     if (mount_all(&devices, 1, error) < 0 || load_modules(error) < 0 ||
         boot_await(have_disks, NULL, IMAGE_DEVICE " or " DISK_DEVICE, error) < 0 ||
-        mount_all(layers, ARRAY_SIZE(layers), error) < 0 || switch_root(error) < 0 ||
-        mount_all(kernel_views, ARRAY_SIZE(kernel_views), error) < 0)
+        mount_root(error) < 0 || switch_root(error) < 0 ||
+        mount_all(kernel_views, ARRAY_SIZE(kernel_views), error) < 0 || mount_run(error) < 0)
         return -1;
     return make_standard_paths(error);
 }

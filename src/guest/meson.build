@@ -17,6 +17,7 @@ agent = executable(
   'file_write.c',
   'files.c',
   'identity.c',
+  'layers.c',
   'listing.c',
   'loop.c',
   'main.c',

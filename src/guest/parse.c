@@ -68,6 +68,20 @@ bool parse_passwd(struct span file, const char *user, struct passwd_entry *entry
     return false;
 }
 
+bool parse_group(struct span file, const char *group, gid_t *gid)
+{
+    struct span number = span_of_text(group);
+
+    while (file.length > 0) {
+        struct span line = take_field(&file, '\n');
+        struct span name;
+
+        if (take_name_and_id(&line, &name, gid) && span_equal(name, span_of_text(group)))
+            return true;
+    }
+    return take_id(&number, gid) && number.length == 0;
+}
+
 static bool is_member(struct span members, struct span name)
 {
     while (members.length > 0) {

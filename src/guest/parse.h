@@ -16,6 +16,8 @@ struct passwd_entry {
 
 /* Finds `user` in /etc/passwd by name, or else by number. Malformed lines are skipped. */
 MUST_CHECK bool parse_passwd(struct span file, const char *user, struct passwd_entry *entry);
+/* Finds `group` in /etc/group by name, or else takes it as a number. */
+MUST_CHECK bool parse_group(struct span file, const char *group, gid_t *gid);
 /* The user's own group, then those of /etc/group that list it. Returns how many were stored. */
 size_t parse_groups(struct span file, const struct passwd_entry *user, gid_t *groups, size_t limit);
 

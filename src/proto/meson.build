@@ -1,4 +1,4 @@
-guest_proto_sources = files('channel.c', 'link.c', 'message.c', 'wire.c')
+guest_proto_sources = files('channel.c', 'image_index.c', 'link.c', 'message.c', 'wire.c')
 
 proto = declare_dependency(
   link_with: static_library('proto', guest_proto_sources, 'egress.c', 'launch.c', dependencies: base),

@@ -5,6 +5,7 @@ store = declare_dependency(
     'exposures.c',
     'idempotency.c',
     'operations.c',
+    'releases.c',
     'sandboxes.c',
     'schema.c',
     'secrets.c',

@@ -42,11 +42,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span file = span_of(data, size);
     const char *name;
     uint64_t value;
+    gid_t gid;
 
     if (!span_take_text(&file, &name))
         return 0;
     check_accounts(file, name);
     check_path(name);
+    CHECK(!parse_group(file, name, &gid) || gid != (gid_t)-1);
     CHECK(!parse_counter(file, name, &value) || value <= INT64_MAX);
     return 0;
 }

@@ -21,6 +21,7 @@ fuzz_targets = {
   'http_message': [http_codec],
   'http_target': [http_codec],
   'idle_rules': [native_parsers, declare_dependency(sources: '../../src/core/idle_rules.c')],
+  'image_index': [proto],
   'maps': [runtime],
   'message': [proto],
   'multipart': [http_codec],

@@ -42,6 +42,7 @@ unit_tests = {
   'multipart': [http_codec],
   'passage': [proxy_parsers],
   'policy': [policy],
+  'release': [core],
   'request_path': [policy],
   'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],
   'scrub': [gateway_secrets],

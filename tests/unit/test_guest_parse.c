@@ -64,6 +64,18 @@ TEST(groups_are_those_that_list_the_user)
     assert_int_equal(parse_groups(file, &ada, groups, 2), 2);
 }
 
+TEST(a_group_is_found_by_name_or_taken_as_a_number)
+{
+    struct span file = LITERAL("staff:x:50:ada\r\n7:x:8:\n");
+    gid_t gid;
+
+    assert_true(parse_group(file, "staff", &gid) && gid == 50);
+    assert_true(parse_group(file, "7", &gid) && gid == 8);
+    assert_true(parse_group(file, "9", &gid) && gid == 9);
+    assert_false(parse_group(file, "", &gid) || parse_group(file, "ada", &gid) ||
+                 parse_group(file, "9:9", &gid) || parse_group(file, "4294967295", &gid));
+}
+
 TEST(counters_are_read_by_label)
 {
     struct span file = LITERAL("MemTotal:     476160 kB\nusage_usec 12\nbad max\n");
@@ -102,6 +114,7 @@ int main(void)
         cmocka_unit_test(untidy_files_read_like_clean_ones),
         cmocka_unit_test(a_broken_line_never_makes_root),
         cmocka_unit_test(groups_are_those_that_list_the_user),
+        cmocka_unit_test(a_group_is_found_by_name_or_taken_as_a_number),
         cmocka_unit_test(counters_are_read_by_label),
         cmocka_unit_test(paths_become_absolute),
     };

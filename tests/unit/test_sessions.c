@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/attachment.h"
+#include "core/blueprint.h"
 #include "core/file_change.h"
 #include "core/input.h"
 #include "core/query.h"
@@ -69,6 +70,11 @@ int sandbox_use(UNUSED struct sandbox *sandbox, UNUSED enum activity activity,
                 UNUSED struct error *error)
 {
     return 0;
+}
+
+struct release_config blueprint_config(UNUSED const json_t *json)
+{
+    return (struct release_config){0};
 }
 
 struct guest_stream *sandbox_open_stream(UNUSED struct sandbox *sandbox,

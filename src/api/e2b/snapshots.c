@@ -96,8 +96,10 @@ static int read_name(const struct call *call, char name[SNAPSHOT_NAME_SIZE], str
                           "with " SNAPSHOT_ID_PREFIX);
 
     AUTO_FREE char *plain = without_default_tag(text);
-    if (template_resolve(call->core, plain, &(struct error){0}))
+    if (template_name_is_built_in(plain))
         return FAIL_FIELD(error, ERROR_INVALID, "name", "is that of a built-in template");
+    if (template_resolve(call->core, call->tenant, plain, &(struct error){0}))
+        return FAIL_FIELD(error, ERROR_INVALID, "name", "is that of a template");
     text_copy(name, SNAPSHOT_NAME_SIZE, plain);
     return 0;
 }
@@ -159,7 +161,7 @@ static int delete_snapshots(struct call *call, struct error *error)
     AUTO_FREE char *name = name_in_path(call);
     struct snapshot *snapshot = find(call, name);
 
-    if (!snapshot && template_resolve(call->core, name, error))
+    if (!snapshot && template_name_is_built_in(name))
         return FAIL(error, ERROR_FORBIDDEN, "the template '%s' is built in", name);
     if (!snapshot)
         return FAIL(error, ERROR_NOT_FOUND, "there is no snapshot '%s'", name);
@@ -177,14 +179,14 @@ static int look_up_template(struct call *call, struct error *error)
 {
     AUTO_FREE char *name = name_in_path(call);
     const struct snapshot *snapshot = find(call, name);
-    const struct template *template = template_resolve(call->core, name, error);
+    const struct release *release = template_resolve(call->core, call->tenant, name, error);
 
-    if (!snapshot && !template)
+    if (!snapshot && !release)
         return FAIL(error, ERROR_NOT_FOUND, "there is no template '%s'", name);
     return call_reply(call, 200,
                       json_pack("{ss sb}", "templateID",
-                                snapshot ? snapshot->record.id : template->name, "public",
-                                !snapshot));
+                                snapshot ? snapshot->record.id : release->name, "public",
+                                !snapshot && template_is_built_in(release->template)));
 }
 
 const struct route e2b_snapshot_routes[] = {
