@@ -309,13 +309,18 @@ void egress_finish(struct sandbox *sandbox, struct egress_waiter *waiter)
 
 void egress_adopt(struct sandbox *sandbox)
 {
+    struct egress *egress = egress_new(sandbox);
     struct error error;
+    bool is_connected = connect_links(egress, &error) == 0;
 
-    if (!sandbox->record.network_policy)
-        return;
-    sandbox->egress = egress_new(sandbox);
-    if (connect_links(sandbox->egress, &error) < 0 || configure(sandbox->egress, &error) < 0)
-        stop(sandbox->egress, &error);
+    sandbox->egress = egress;
+    if (!sandbox->record.network_policy) {
+        /* The last server may have recorded that the network is gone, and died before ending it. */
+        egress->state = is_connected ? EGRESS_ON : EGRESS_OFF;
+        finish(egress);
+    } else if (!is_connected || configure(egress, &error) < 0) {
+        stop(egress, &error);
+    }
 }
 
 static void on_timer_closed(uv_handle_t *handle)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Result, host, wait_until
+from harness import Result, expect, host, wait_until
 from harness.network import search
 from harness.network.guest import Refused, policy
 from harness.network.records import audited, egress_of, store_secret
@@ -121,6 +121,21 @@ def test_flows_and_injection_go_on_without_the_server(make_server, world):
 
     sandbox.set_policy(policy(FORBIDDEN))
     assert '"host": "forbidden"' in sandbox.output(["curl", "-sS", FORBIDDEN])
+
+
+def test_a_network_that_was_taken_away_just_before_a_crash_ends(make_server, world):
+    server = make_server(*world.server_flags, **world.server_options)
+    sandbox = server.create(network_policy=policy(API))
+    with host.stopped(server.jails()[sandbox.id]):
+        expect(server.api.post(f"{sandbox.path}:checkpoint"), 202)
+        change = {"network_policy": {"mode": "inherit_template_default"}}
+        queued = expect(server.api.patch(sandbox.path, json=change), 202)
+        server.kill()
+
+    server.restart()
+    assert server.api.finished(queued["operation_id"])["terminal_error_code"] is None
+    assert sandbox.run(["curl", "-sS", "--max-time", "5", API]).exit_code != 0
+    assert (egress_of(server, sandbox), world.reached()) == ((None, None), set())
 
 
 def test_deleting_a_networked_sandbox_leaves_nothing(net_server, world):
