@@ -64,8 +64,11 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->states);
     list_init(&core->snapshots);
     list_init(&core->savers);
+    list_init(&core->waiting_savers);
     list_init(&core->alarms);
     list_init(&core->unrecorded);
+    list_init(&core->jobs);
+    list_init(&core->deferred_jobs);
     sessions_init(core);
     jobs_init();
 }
@@ -224,7 +227,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
 
 static bool is_settled(struct core *core)
 {
-    if (!launcher_is_idle(core->launcher) || core->jobs > 0)
+    if (!launcher_is_idle(core->launcher) || !list_is_empty(&core->jobs))
         return false;
     LIST_EACH (vm, &core->vms, struct vm, node) {
         if (vm->is_stopping)

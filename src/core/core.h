@@ -69,9 +69,11 @@ struct core {
     struct list snapshots;
     int64_t last_ordinal;
 
-    struct list savers;     /* runs that have a turn to save, or wait for one */
+    struct list savers; /* runs that have a turn to save */
+    struct list waiting_savers;
     struct list unrecorded; /* operations whose end the store has not taken yet */
-    size_t jobs;
+    struct list jobs;
+    struct list deferred_jobs; /* behind others of their tenants */
 
     struct list alarms;
     struct list attachments;

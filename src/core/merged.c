@@ -133,7 +133,7 @@ static void on_done(void *saved, const struct error *error)
 
 void merged_prepare(struct saved *saved)
 {
-    job_start(saved->core, prepare, on_done, saved_hold(saved));
+    job_start_for(saved->core, saved->tenant, prepare, on_done, saved_hold(saved));
 }
 
 void merged_trim(struct core *core)

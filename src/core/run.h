@@ -48,7 +48,7 @@ struct run {
     /* What steps wait for. */
     struct base_waiter base_waiter;
     struct egress_waiter egress_waiter;
-    struct list saver; /* in core->savers */
+    struct list saver; /* in core->savers or core->waiting_savers */
     bool has_turn;
     bool awaits_vm;
 };

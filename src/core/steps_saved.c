@@ -9,7 +9,7 @@
 
 static int in_background(struct run *run, job_work *work)
 {
-    job_start(run->core, work, run_continue, run);
+    job_start_for(run->core, run->sandbox->record.tenant, work, run_continue, run);
     return STEP_WAITS;
 }
 
@@ -108,7 +108,7 @@ static void on_completed(void *context, const struct error *error)
 
 int complete_state(struct run *run, UNUSED struct error *error)
 {
-    job_start(run->core, complete, on_completed, run);
+    job_start_for(run->core, run->sandbox->record.tenant, complete, on_completed, run);
     return STEP_WAITS;
 }
 

@@ -1,29 +1,51 @@
-/* Turns to save, in order of arrival. No tenant can have them all. */
+/* Turns to save. No tenant can have them all, and one's long queue does not hold up another. */
 #include "base/text.h"
 #include "core/run.h"
 
 #define TURNS_MAX 4
 #define TURNS_PER_TENANT_MAX 2
 
-static bool may_have_turn(const struct run *run)
+static size_t turns_of_tenant(const struct run *run)
 {
     size_t taken = 0;
-    size_t taken_by_tenant = 0;
 
-    LIST_EACH (other, &run->core->savers, struct run, saver) {
-        if (!other->has_turn)
-            continue;
-        taken++;
-        taken_by_tenant += text_equal(other->sandbox->record.tenant, run->sandbox->record.tenant);
+    LIST_EACH (other, &run->core->savers, struct run, saver)
+        taken += text_equal(other->sandbox->record.tenant, run->sandbox->record.tenant);
+    return taken;
+}
+
+static void give_turn(struct run *run)
+{
+    run->has_turn = true;
+    list_remove(&run->saver);
+    list_append(&run->core->savers, &run->saver);
+}
+
+/* The earliest among those whose tenants have the fewest turns, or NULL if none may have one. */
+static struct run *next_in_line(const struct core *core)
+{
+    size_t fewest = TURNS_PER_TENANT_MAX;
+    struct run *next = NULL;
+
+    LIST_EACH (run, &core->waiting_savers, struct run, saver) {
+        size_t taken = turns_of_tenant(run);
+
+        if (taken < fewest) {
+            fewest = taken;
+            next = run;
+        }
     }
-    return taken < TURNS_MAX && taken_by_tenant < TURNS_PER_TENANT_MAX;
+    return next;
 }
 
 int await_turn(struct run *run, UNUSED struct error *error)
 {
-    run->has_turn = may_have_turn(run);
-    list_append(&run->core->savers, &run->saver);
-    return run->has_turn ? 0 : STEP_WAITS;
+    if (list_count(&run->core->savers) < TURNS_MAX && turns_of_tenant(run) < TURNS_PER_TENANT_MAX) {
+        give_turn(run);
+        return 0;
+    }
+    list_append(&run->core->waiting_savers, &run->saver);
+    return STEP_WAITS;
 }
 
 int give_up_turn(struct run *run, UNUSED struct error *error)
@@ -32,12 +54,11 @@ int give_up_turn(struct run *run, UNUSED struct error *error)
         return 0;
     run->has_turn = false;
     list_remove(&run->saver);
-    LIST_EACH (other, &run->core->savers, struct run, saver) {
-        if (!other->has_turn && may_have_turn(other)) {
-            other->has_turn = true;
-            run_continue(other, NULL);
-            break;
-        }
+
+    struct run *next = next_in_line(run->core);
+    if (next) {
+        give_turn(next);
+        run_continue(next, NULL);
     }
     return 0;
 }

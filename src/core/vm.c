@@ -241,7 +241,7 @@ struct vm *vm_start(struct core *core, const char *id, const struct vm_source *s
     saved_hold(source->saved);
     vm->next = next;
     vm->is_preparing = true;
-    job_start(core, prepare, on_prepared, vm);
+    job_start_for(core, source->saved ? source->saved->tenant : "", prepare, on_prepared, vm);
     return vm;
 }
 

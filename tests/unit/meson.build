@@ -37,6 +37,7 @@ unit_tests = {
   'http_codec': [http_codec],
   'http_server': [http],
   'idle_rules': [core, native_parsers],
+  'jobs': [core],
   'journal': [guest_logic],
   'message': [proto],
   'multipart': [http_codec],
