@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "core/audit.h"
 #include "core/lifecycle.h"
+#include "core/usage.h"
 
 #define STORED_AHEAD_MS 30000
 
@@ -47,13 +48,23 @@ static int64_t *stored_ms(struct sandbox_record *record, enum activity clock)
     return clock == ACTIVITY_COMMAND ? &record->commanded_ms : &record->accessed_ms;
 }
 
+/* The guest's word only counts so far, since it can look as busy as it likes. */
+static int64_t guest_used_ms(const struct sandbox *sandbox, int64_t now_ms)
+{
+    const struct idle *idle = &sandbox->idle;
+    bool is_working = idle->guest_is_busy && sandbox->record.state == SANDBOX_RUNNING;
+    int64_t busy_ms = is_working ? now_ms : idle->guest_busy_ms;
+    int64_t accessed_ms = used_ms(idle, ACTIVITY_ACCESS, now_ms);
+
+    if (idle->rules.guest_extension_s)
+        busy_ms = LESSER(busy_ms, accessed_ms + SECONDS_IN_MS(idle->rules.guest_extension_s));
+    return GREATER(busy_ms, accessed_ms);
+}
+
 static bool has_rules(const struct idle *idle, enum activity clock)
 {
-    for (enum idle_action action = IDLE_PAUSE; action < IDLE_ACTION_COUNT; action++) {
-        if (idle->rules.after_s[clock][action])
-            return true;
-    }
-    return false;
+    return idle_rules_use_clock(&idle->rules, clock) ||
+           (clock == ACTIVITY_ACCESS && idle_rules_use_clock(&idle->rules, ACTIVITY_GUEST));
 }
 
 /* When the record's clock falls behind. An open stream is use that has no end yet. */
@@ -70,7 +81,7 @@ static void store_clocks_ahead(struct sandbox *sandbox, int64_t now_ms)
     bool has_moved = false;
     struct error error;
 
-    for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++) {
+    for (enum activity clock = 0; clock < CLIENT_CLOCK_COUNT; clock++) {
         if (store_due_ms(sandbox, clock) <= now_ms) {
             *stored_ms(&sandbox->record, clock) = now_ms + STORED_AHEAD_MS;
             has_moved = true;
@@ -85,7 +96,7 @@ static int store_exact_clocks(struct sandbox *sandbox, struct error *error)
     int64_t now_ms = clock_wall_ms();
     bool has_moved = false;
 
-    for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++) {
+    for (enum activity clock = 0; clock < CLIENT_CLOCK_COUNT; clock++) {
         int64_t *stored = stored_ms(&sandbox->record, clock);
         int64_t used = used_ms(&sandbox->idle, clock, now_ms);
 
@@ -131,37 +142,39 @@ static enum idle_action action_reached(enum sandbox_state state)
     }
 }
 
-static int64_t rule_due_ms(const struct idle *idle, enum idle_action action, int64_t now_ms)
+static int64_t rule_due_ms(const struct sandbox *sandbox, enum idle_action action, int64_t now_ms)
 {
     int64_t due_ms = ALARM_NEVER;
 
     for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++) {
-        uint32_t after_s = idle->rules.after_s[clock][action];
+        uint32_t after_s = sandbox->idle.rules.after_s[clock][action];
+        int64_t since_ms = clock == ACTIVITY_GUEST ? guest_used_ms(sandbox, now_ms)
+                                                   : used_ms(&sandbox->idle, clock, now_ms);
 
         if (after_s)
-            due_ms = LESSER(due_ms, used_ms(idle, clock, now_ms) + SECONDS_IN_MS(after_s));
+            due_ms = LESSER(due_ms, since_ms + SECONDS_IN_MS(after_s));
     }
     return due_ms;
 }
 
 /* Those from before the rule fell due belong to an earlier spell of idleness. */
-static unsigned count_tries(const struct idle *idle, enum idle_action action, int64_t now_ms)
+static unsigned count_tries(const struct sandbox *sandbox, enum idle_action action, int64_t now_ms)
 {
-    const struct idle_tries *tries = &idle->tries[action];
+    const struct idle_tries *tries = &sandbox->idle.tries[action];
 
-    return tries->last_ms >= rule_due_ms(idle, action, now_ms) ? tries->count : 0;
+    return tries->last_ms >= rule_due_ms(sandbox, action, now_ms) ? tries->count : 0;
 }
 
 /* An action that was tried, and still has something to do, has failed. */
 static int64_t action_due_ms(const struct sandbox *sandbox, enum idle_action action, int64_t now_ms)
 {
     const struct idle *idle = &sandbox->idle;
-    unsigned tries = count_tries(idle, action, now_ms);
+    unsigned tries = count_tries(sandbox, action, now_ms);
 
     if (tries >= TRIES_MAX || action <= action_reached(sandbox_destination(sandbox)))
         return ALARM_NEVER;
     if (tries == 0)
-        return rule_due_ms(idle, action, now_ms);
+        return rule_due_ms(sandbox, action, now_ms);
     return idle->tries[action].last_ms + (FIRST_RETRY_MS << (RETRY_GROWTH_BITS * (tries - 1)));
 }
 
@@ -226,7 +239,7 @@ static void try_action(struct sandbox *sandbox, enum idle_action action, int64_t
     struct operation_record operation;
     struct error error;
 
-    idle->tries[action] = (struct idle_tries){count_tries(idle, action, now_ms) + 1, now_ms};
+    idle->tries[action] = (struct idle_tries){count_tries(sandbox, action, now_ms) + 1, now_ms};
     if (act(sandbox, operation_kinds[action], "idle", &operation, &error) < 0) {
         log_warning("cannot %s %s, which is idle: %s", idle_action_names[action],
                     sandbox->record.id, error.message);
@@ -265,6 +278,15 @@ void idle_hold(struct sandbox *sandbox, enum activity activity, struct guest_str
         return;
     presence_add(&sandbox->idle.clocks[activity], stream);
     idle_schedule(sandbox);
+}
+
+void idle_note_guest(struct sandbox *sandbox, bool is_busy)
+{
+    struct idle *idle = &sandbox->idle;
+
+    if (is_busy || idle->guest_is_busy)
+        idle->guest_busy_ms = clock_wall_ms();
+    idle->guest_is_busy = is_busy;
 }
 
 static bool is_woken_by(const struct idle_rules *rules, enum activity activity)
@@ -309,6 +331,7 @@ void idle_note_operation(struct sandbox *sandbox, const struct operation_record 
         return;
     if (completed->state == OPERATION_SUCCEEDED) {
         idle->wake_failed_ms = 0;
+        idle->guest_is_busy = true;
         idle_touch(sandbox, ACTIVITY_COMMAND);
     } else if (completed->arguments.is_automatic) {
         idle->wake_failed_ms = clock_monotonic_ms();
@@ -325,8 +348,15 @@ void idle_read_record(struct sandbox *sandbox)
     int64_t now_ms = clock_wall_ms();
 
     idle->rules = idle_rules_from_stored(sandbox->record.idle_policy);
-    for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++)
+    for (enum activity clock = 0; clock < CLIENT_CLOCK_COUNT; clock++)
         idle->clocks[clock].last_ms = LESSER(*stored_ms(&sandbox->record, clock), now_ms);
+    /* The guest's clock is not stored, but a guest at rest has done nothing since it came to rest.
+     */
+    idle->guest_is_busy = true;
+    idle->guest_busy_ms =
+        sandbox->record.state == SANDBOX_RUNNING ? now_ms : sandbox->record.updated_ms;
+    if (idle_rules_use_clock(&idle->rules, ACTIVITY_GUEST))
+        usage_watch(sandbox);
     idle_schedule(sandbox);
 }
 
@@ -368,7 +398,7 @@ void idle_init(struct sandbox *sandbox)
 
     list_init(&idle->alarm.node);
     idle->alarm.ring = review;
-    for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++)
+    for (enum activity clock = 0; clock < CLIENT_CLOCK_COUNT; clock++)
         list_init(&idle->clocks[clock].streams);
     idle_read_record(sandbox);
 }
@@ -376,6 +406,6 @@ void idle_init(struct sandbox *sandbox)
 void idle_release(struct sandbox *sandbox)
 {
     list_remove(&sandbox->idle.alarm.node);
-    for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++)
+    for (enum activity clock = 0; clock < CLIENT_CLOCK_COUNT; clock++)
         presence_release(&sandbox->idle.clocks[clock]);
 }

@@ -10,7 +10,9 @@ struct sandbox;
 
 struct idle {
     struct idle_rules rules; /* the record's, parsed */
-    struct presence clocks[IDLE_CLOCK_COUNT];
+    struct presence clocks[CLIENT_CLOCK_COUNT];
+    bool guest_is_busy;    /* until a sample shows otherwise */
+    int64_t guest_busy_ms; /* when it last was */
     struct alarm alarm;
     struct idle_tries {
         unsigned count;
@@ -43,6 +45,9 @@ const struct error *idle_wake_failure(const struct sandbox *sandbox);
 void idle_touch(struct sandbox *sandbox, enum activity activity);
 /* Stops the clock until the stream is closed. */
 void idle_hold(struct sandbox *sandbox, enum activity activity, struct guest_stream *stream);
+/* A guest is busy with a tenth of one CPU. */
+#define GUEST_BUSY_CPUS 0.1
+void idle_note_guest(struct sandbox *sandbox, bool is_busy);
 void idle_note_operation(struct sandbox *sandbox, const struct operation_record *completed);
 /* For when its operations have all ended. */
 void idle_schedule(struct sandbox *sandbox);

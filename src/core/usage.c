@@ -22,6 +22,14 @@ struct usage {
     struct usage_sample samples[USAGE_SAMPLES_MAX];
 };
 
+static void tell_idle_rules(const struct usage *usage, bool is_busy)
+{
+    struct sandbox *sandbox = sandbox_lookup(usage->core, usage->sandbox_id);
+
+    if (sandbox && sandbox->record.state == SANDBOX_RUNNING)
+        idle_note_guest(sandbox, is_busy);
+}
+
 static void on_reading(void *owner, const struct message *reading)
 {
     struct usage *usage = owner;
@@ -41,6 +49,7 @@ static void on_reading(void *owner, const struct message *reading)
             .disk_total = reading->usage.disk_total,
             .disk_used = reading->usage.disk_used,
         };
+        tell_idle_rules(usage, busy_ms >= GUEST_BUSY_CPUS * (double)(now_ms - usage->read_ms));
     }
     usage->read_ms = now_ms;
     usage->read_cpu_us = reading->usage.cpu_us;
@@ -52,7 +61,9 @@ static void on_done(void *owner, const struct error *error)
 {
     struct usage *usage = owner;
 
-    usage->query = NULL;
+    /* A guest that does not answer may have too much to do. */
+    if (TAKE(usage->query) && error)
+        tell_idle_rules(usage, true);
     if (error)
         usage->read_ms = 0;
     uv_timer_start(&usage->timer, take_reading,

@@ -1,6 +1,6 @@
 /*
- * What sandboxes have used lately, as their guests report it. Only those that a front asks for are
- * sampled, and the samples are kept in memory alone.
+ * What sandboxes have used lately, as their guests report it. Only those that a front or an idle
+ * rule asks for are sampled, and the samples are kept in memory alone.
  */
 #pragma once
 

@@ -9,6 +9,7 @@ static void check_same(const struct idle_rules *a, const struct idle_rules *b)
 {
     CHECK(memcmp(a->wakes_on, b->wakes_on, sizeof(a->wakes_on)) == 0);
     CHECK(memcmp(a->after_s, b->after_s, sizeof(a->after_s)) == 0);
+    CHECK(a->guest_extension_s == b->guest_extension_s);
 }
 
 static void check_round_trips(const struct idle_rules *rules)

@@ -35,6 +35,7 @@ static void assert_stored(struct idle_rules rules, const char *members)
         fail_msg("stored as %s", json_dumps(stored, 0));
     assert_memory_equal(loaded.wakes_on, rules.wakes_on, sizeof(rules.wakes_on));
     assert_memory_equal(loaded.after_s, rules.after_s, sizeof(rules.after_s));
+    assert_int_equal(loaded.guest_extension_s, rules.guest_extension_s);
 }
 
 static void assert_refused(reader *read, const char *members, enum error_code code,
@@ -94,6 +95,19 @@ static void each_set_keeps_the_first_stage_of_each_action(UNUSED void **state)
                          "'command': {'wakes': true, 'delete': 86400}");
 }
 
+static void the_guests_set_keeps_its_limit(UNUSED void **state)
+{
+    struct idle_rules rules = rules_of(idle_read_create, POLICY(
+        "'condition_sets': {"
+        "'guest_activity': {'kind': 'guest_activity', 'max_guest_idle_extension': '1h'}}, "
+        "'stages': [{'condition_set': 'guest_activity', 'at': '1m', 'action': 'stop'}]"));
+
+    assert_stored(rules, "'access': {'wakes': false}, 'command': {'wakes': false}, "
+                         "'guest': {'extension': 3600, 'stop': 60}");
+    rules.after_s[ACTIVITY_ACCESS][IDLE_DELETE] = 1;
+    assert_int_equal(idle_rules_sole_action(&rules), IDLE_NONE);
+}
+
 static void only_one_rule_on_access_is_a_timeout(UNUSED void **state)
 {
     static const struct {
@@ -138,10 +152,13 @@ static void a_bad_create_names_its_cause(UNUSED void **state)
         {POLICY("'condition_sets': {'access_idle': 1}"), ERROR_MISFIT, "`kind`"},
         {POLICY("'condition_sets': {'access_idle': {'kind': 'inactivity', "
                 "'activity_source': 'command'}}"), ERROR_INVALID, "`activity_source` \"access\""},
-        {POLICY("'condition_sets': {'guest_activity': {'kind': 'guest_activity'}}"),
-         ERROR_INVALID, "not supported"},
+        {POLICY("'condition_sets': {'guest_activity': {'kind': 'inactivity'}}"),
+         ERROR_INVALID, "`kind` \"guest_activity\""},
+        {POLICY("'condition_sets': {'guest_activity': {'kind': 'guest_activity', "
+                "'max_guest_idle_extension': 5}}"), ERROR_MISFIT, "max_guest_idle_extension"},
+        {POLICY("'wake': {'on': ['guest']}"), ERROR_MISFIT, "`wake.on`"},
         {STAGES("{'condition_set': 'guest_activity', 'at': '1m', 'action': 'stop'}"),
-         ERROR_INVALID, "not supported"},
+         ERROR_INVALID, "lacks `guest_activity`"},
         {POLICY("'stages': [" STAGE("access", "1m", "stop") "]"), ERROR_INVALID, "lacks"},
         {STAGES("1"), ERROR_MISFIT, "stages[0]: `condition_set` is required"},
         {STAGES(STAGE("access", "1m", "kill")), ERROR_MISFIT, "`action`"},
@@ -186,6 +203,7 @@ int main(void)
         cmocka_unit_test(a_timeout_wakes_only_if_it_suspends),
         cmocka_unit_test(an_empty_policy_does_nothing),
         cmocka_unit_test(each_set_keeps_the_first_stage_of_each_action),
+        cmocka_unit_test(the_guests_set_keeps_its_limit),
         cmocka_unit_test(only_one_rule_on_access_is_a_timeout),
         cmocka_unit_test(a_bad_create_names_its_cause),
         cmocka_unit_test(a_bad_update_names_its_cause),

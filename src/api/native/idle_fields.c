@@ -8,10 +8,14 @@
 
 #define INACTIVITY "inactivity"
 #define GUEST_ACTIVITY "guest_activity"
+#define GUEST_EXTENSION "max_guest_idle_extension"
 
-/* The first two are the clocks. */
 static const char *const set_names[] = {
-    [ACTIVITY_ACCESS] = "access_idle", [ACTIVITY_COMMAND] = "command_idle", GUEST_ACTIVITY, NULL};
+    [ACTIVITY_ACCESS] = "access_idle",
+    [ACTIVITY_COMMAND] = "command_idle",
+    [ACTIVITY_GUEST] = GUEST_ACTIVITY,
+    NULL,
+};
 
 /* A condition set, and the last of its stages so far. */
 struct chain {
@@ -65,23 +69,29 @@ static int read_wake(json_t *policy, struct idle_rules *rules, struct error *err
     return 0;
 }
 
-/* Ignoring it would let a client believe in a clean-up that never comes. */
-static int refuse_guest_activity(struct error *error)
+static int read_guest_set(json_t *set, struct idle_rules *rules, struct error *error)
 {
-    return FAIL(error, ERROR_INVALID,
-                "`" GUEST_ACTIVITY "` is not supported, since a guest here cannot report that it "
-                "is idle: use `access_idle` or `command_idle`");
+    const char *kind = json_string_value(field_get(set, "kind"));
+
+    if (!kind || !text_equal(kind, GUEST_ACTIVITY))
+        return FAIL(error, kind ? ERROR_INVALID : ERROR_MISFIT,
+                    "`" GUEST_ACTIVITY "` must have the `kind` \"" GUEST_ACTIVITY "\"");
+    return idle_read_seconds(set, GUEST_EXTENSION, &rules->guest_extension_s, error);
 }
 
-static int read_set(const char *name, json_t *set, struct chain *chains, struct error *error)
+static int read_set(const char *name, json_t *set, struct chain *chains, struct idle_rules *rules,
+                    struct error *error)
 {
     int clock = index_of(set_names, name);
 
     if (clock < 0)
-        return FAIL(error, ERROR_MISFIT,
-                    "`condition_sets` may hold only `access_idle` and `command_idle`");
-    if (clock >= IDLE_CLOCK_COUNT)
-        return refuse_guest_activity(error);
+        return FAIL(
+            error, ERROR_MISFIT,
+            "`condition_sets` may hold only `access_idle`, `command_idle` and `" GUEST_ACTIVITY
+            "`");
+    chains[clock].is_declared = true;
+    if (clock == ACTIVITY_GUEST)
+        return read_guest_set(set, rules, error);
 
     const char *kind = json_string_value(field_get(set, "kind"));
     const char *source = json_string_value(field_get(set, "activity_source"));
@@ -89,7 +99,6 @@ static int read_set(const char *name, json_t *set, struct chain *chains, struct 
         return FAIL(error, kind ? ERROR_INVALID : ERROR_MISFIT,
                     "`%s` must have the `kind` \"" INACTIVITY "\" and the `activity_source` \"%s\"",
                     name, activity_names[clock]);
-    chains[clock].is_declared = true;
     return 0;
 }
 
@@ -105,8 +114,6 @@ static int read_stage(json_t *stage, struct chain *chains, struct idle_rules *ru
         idle_read_seconds(stage, "at", &next.at_s, error) < 0 ||
         field_choice(stage, "action", idle_action_names, &next.action, error) < 0)
         return -1;
-    if (clock >= IDLE_CLOCK_COUNT)
-        return refuse_guest_activity(error);
 
     struct chain *chain = &chains[clock];
     if (!chain->is_declared)
@@ -136,13 +143,15 @@ static int read_members(json_t *policy, struct idle_rules *rules, struct error *
         field_array(policy, "stages", 0, IDLE_STAGES_MAX, &stages, error) < 0)
         return -1;
     json_object_foreach (sets, name, set) {
-        if (read_set(name, set, chains, error) < 0)
+        if (read_set(name, set, chains, rules, error) < 0)
             return -1;
     }
     for (size_t i = 0; i < json_array_size(stages); i++) {
         if (read_stage(json_array_get(stages, i), chains, rules, error) < 0)
             return FAIL_WRAP(error, "stages[%zu]", i);
     }
+    if (!idle_rules_use_clock(rules, ACTIVITY_GUEST))
+        rules->guest_extension_s = 0;
     return 0;
 }
 
@@ -219,6 +228,14 @@ json_t *idle_seconds_to_json(uint32_t seconds)
     return seconds ? json_sprintf("%" PRIu32 "s", seconds) : json_null();
 }
 
+static json_t *set_to_json(const struct idle_rules *rules, enum activity clock)
+{
+    if (clock != ACTIVITY_GUEST)
+        return json_pack("{ss ss}", "kind", INACTIVITY, "activity_source", activity_names[clock]);
+    return json_pack("{ss so}", "kind", GUEST_ACTIVITY, GUEST_EXTENSION,
+                     idle_seconds_to_json(rules->guest_extension_s));
+}
+
 json_t *idle_rules_to_json(const struct idle_rules *rules)
 {
     json_t *sources = json_array();
@@ -226,14 +243,12 @@ json_t *idle_rules_to_json(const struct idle_rules *rules)
     json_t *stages = json_array();
 
     for (enum activity clock = 0; clock < IDLE_CLOCK_COUNT; clock++) {
-        if (rules->wakes_on[clock])
+        if (clock < CLIENT_CLOCK_COUNT && rules->wakes_on[clock])
             json_array_append_new(sources, json_string(activity_names[clock]));
         for (enum idle_action action = IDLE_PAUSE; action < IDLE_ACTION_COUNT; action++) {
             if (!rules->after_s[clock][action])
                 continue;
-            json_object_set_new(
-                sets, set_names[clock],
-                json_pack("{ss ss}", "kind", INACTIVITY, "activity_source", activity_names[clock]));
+            json_object_set_new(sets, set_names[clock], set_to_json(rules, clock));
             json_array_append_new(stages,
                                   json_pack("{ss so ss}", "condition_set", set_names[clock], "at",
                                             idle_seconds_to_json(rules->after_s[clock][action]),

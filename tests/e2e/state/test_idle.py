@@ -122,6 +122,32 @@ def test_stages_follow_each_other_and_none_comes_early(fresh_sandbox):
     assert [action for action, _ in story(sandbox)] == ["pause", "suspend", "stop", "delete"]
 
 
+def test_a_busy_guest_puts_a_stage_off_but_only_so_far(make_sandbox):
+    def busy(command, extension):
+        sandbox = make_sandbox()
+        sandbox.sh(f"{command} yes >/dev/null 2>&1 &")
+        rules = {
+            "wake": {"on": []},
+            "condition_sets": {
+                "guest_activity": {"kind": "guest_activity", "max_guest_idle_extension": extension}
+            },
+            "stages": [{"condition_set": "guest_activity", "at": "1s", "action": "pause"}],
+        }
+        change = {"auto_lifecycle": {"mode": "set", "policy": rules}}
+        sandbox.api.operate("PATCH", sandbox.path, json=change)
+        assert sandbox.get()["auto_lifecycle"] == rules
+        return sandbox
+
+    def paused_at(sandbox):
+        await_state(sandbox, "paused")
+        return seconds(automatic(sandbox)[0]["time"])
+
+    before = time.time()
+    finite, endless = busy("timeout 9", None), busy("", "4s")
+    assert paused_at(endless) >= before + 4.999
+    assert paused_at(finite) >= before + 10
+
+
 def test_rules_can_be_removed_and_reset(make_sandbox):
     sandbox = make_sandbox(auto_lifecycle={})
     shown = sandbox.get()
