@@ -89,6 +89,8 @@ def web(world):
 def test_the_server_is_up_in_the_snapshot_and_started_once(web):
     assert web.output(FETCH) == web.output(["cat", "checked"]) == "upper"
     assert web.output(["cat", "starts"]) == "1 1000 /etc/ssl/certs/ca-certificates.crt"
+    (process,) = web.api.pages(f"{web.path}/processes")
+    assert (process["tag"], process["command"]) == ("start", WEB["start"])
 
 
 def test_upper_layers_replace_and_hide(web):
