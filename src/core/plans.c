@@ -45,7 +45,7 @@ static const struct plan pause_running = {
 static const struct plan resume = {
     .shown = SANDBOX_RESUMING,
     .outcome = SANDBOX_RUNNING,
-    .steps = STEPS(resume_vm, try_to_set_clock, record_running),
+    .steps = STEPS(resume_vm, try_to_set_clock, record_resumed),
 };
 
 /* The flush makes the disk whole by itself, for a host that cannot restore the memory. */

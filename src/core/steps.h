@@ -44,6 +44,7 @@ step check_memory_is_lost;
 step fail_as_recorded;
 step fail_as_interrupted;
 step record_running;
+step record_resumed;
 step record_woken;
 step record_paused;
 step record_suspended;

@@ -129,9 +129,20 @@ static int limit_cpu(struct sandbox *sandbox)
     return 0;
 }
 
-int record_running(struct run *run, UNUSED struct error *error)
+/* For a new VM, which the next server would end unless the record owns up to it. */
+int record_running(struct run *run, struct error *error)
 {
-    note(run, (struct change){SANDBOX_RUNNING, .blueprint = run->blueprint});
+    struct change change = {SANDBOX_RUNNING, .blueprint = run->blueprint};
+
+    if (store(run->sandbox, &change, SURVIVES_CRASH, error) < 0)
+        return -1;
+    apply(run->sandbox, &change);
+    return limit_cpu(run->sandbox);
+}
+
+int record_resumed(struct run *run, UNUSED struct error *error)
+{
+    note(run, (struct change){SANDBOX_RUNNING});
     return limit_cpu(run->sandbox);
 }
 

@@ -1,7 +1,9 @@
 """Pausing, suspending, stopping and their opposites."""
 
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 from harness import Sandbox, counter, expect, host, wait_until
 
@@ -152,3 +154,21 @@ def test_a_counter_survives_a_suspend_a_crash_and_a_wake_and_is_forked(make_serv
         child.delete()
     for folder in ("vms", "states", "merged"):
         wait_until(lambda f=folder: not os.listdir(server.data_dir / f), f"an empty {folder}")
+
+
+def test_a_start_that_cannot_be_recorded_fails(make_server):
+    """If it succeeded, the next server would end the VM, or erase a new sandbox."""
+    server = make_server()
+    stopped = server.create()
+    stopped.act("kill")
+    with closing(sqlite3.connect(server.data_dir / "airlock.db")) as database:
+        database.execute(
+            "CREATE TRIGGER fault BEFORE UPDATE ON sandboxes WHEN NEW.state = 'running' "
+            "BEGIN SELECT RAISE(ABORT, 'no more running'); END"
+        )
+    created = expect(server.api.post("/v1/sandboxes", json={"template": "base"}), 202)
+    started = expect(server.api.post(f"{stopped.path}:start"), 202)
+    for accepted in created, started:
+        assert server.api.finished(accepted["operation_id"])["terminal_error_code"]
+    assert Sandbox(server.api, created["sandbox_id"]).state == "failed"
+    assert (stopped.state, server.jails()) == ("stopped", {})
