@@ -71,6 +71,7 @@ struct core {
 
     struct list savers; /* runs that have a turn to save */
     struct list waiting_savers;
+    bool hands_out_turns;
     struct list unrecorded; /* operations whose end the store has not taken yet */
     struct list jobs;
     struct list deferred_jobs; /* behind others of their tenants */

@@ -48,17 +48,25 @@ int await_turn(struct run *run, UNUSED struct error *error)
     return STEP_WAITS;
 }
 
+/* A run that fails at once gives its turn back in here, and thousands may do so in a row. */
+static void hand_out_turns(struct core *core)
+{
+    if (core->hands_out_turns)
+        return;
+    core->hands_out_turns = true;
+    for (struct run *next; list_count(&core->savers) < TURNS_MAX && (next = next_in_line(core));) {
+        give_turn(next);
+        run_continue(next, NULL);
+    }
+    core->hands_out_turns = false;
+}
+
 int give_up_turn(struct run *run, UNUSED struct error *error)
 {
     if (!run->has_turn)
         return 0;
     run->has_turn = false;
     list_remove(&run->saver);
-
-    struct run *next = next_in_line(run->core);
-    if (next) {
-        give_turn(next);
-        run_continue(next, NULL);
-    }
+    hand_out_turns(run->core);
     return 0;
 }
