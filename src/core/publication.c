@@ -220,6 +220,6 @@ struct publication *release_publish(struct core *core, const struct release_draf
         return NULL;
     }
     publication->is_writing = true;
-    job_start(core, write_image, on_written, publication);
+    job_start_for(core, publication->release->tenant, write_image, on_written, publication);
     return publication;
 }
