@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -229,6 +230,13 @@ uint64_t file_usage(const char *path)
     struct stat status;
 
     return stat(path, &status) < 0 ? 0 : (uint64_t)status.st_blocks * STAT_BLOCK_SIZE;
+}
+
+uint64_t disk_room(const char *path)
+{
+    struct statvfs filesystem;
+
+    return statvfs(path, &filesystem) < 0 ? 0 : filesystem.f_bavail * filesystem.f_frsize;
 }
 
 int directory_make(const char *path, mode_t mode, struct error *error)

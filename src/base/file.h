@@ -58,6 +58,8 @@ int file_link(const char *source, const char *path, struct error *error);
 int file_sync(const char *path, struct error *error);
 /* What it takes on disk; 0 if it is missing. */
 uint64_t file_usage(const char *path);
+/* The bytes that any user may still write to its file system; 0 if that is unknown. */
+uint64_t disk_room(const char *path);
 
 /* Makes the directory and any missing parents. */
 int directory_make(const char *path, mode_t mode, struct error *error);

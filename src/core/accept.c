@@ -6,6 +6,7 @@
 #include "core/blueprint.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
+#include "core/reserve.h"
 #include "core/secret.h"
 #include "core/snapshot.h"
 #include "core/template.h"
@@ -331,6 +332,8 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
         operation->arguments = *arguments;
     /* However full its queue, a sandbox can be deleted. */
     bool is_first_delete = kind == OPERATION_DELETE && !is_to_be_deleted(sandbox);
+    if (is_first_delete)
+        reserve_draw();
     if ((!is_first_delete && check_queue(sandbox, error) < 0) ||
         (kind == OPERATION_FORK && check_fork(sandbox, operation->arguments.count, error) < 0) ||
         accept_operation(sandbox->core, operation, idempotency, NULL, error) < 0)

@@ -64,11 +64,7 @@ int admission_check_stored(struct core *core, const char *tenant, struct error *
 
 int admission_check_save(struct error *error)
 {
-    struct statvfs filesystem;
-
-    if (statvfs(".", &filesystem) < 0)
-        return FAIL_ERRNO(error, "cannot measure the data directory");
-    if (filesystem.f_bavail * filesystem.f_frsize >= MIB(FREE_DISK_MIN_MIB))
+    if (disk_room(".") >= MIB(FREE_DISK_MIN_MIB))
         return 0;
     return FAIL(error, ERROR_DISK_FULL, "the host's disk is too full to save the sandbox");
 }

@@ -14,6 +14,7 @@
 #include "core/lifecycle.h"
 #include "core/merged.h"
 #include "core/pool.h"
+#include "core/reserve.h"
 #include "core/secret.h"
 #include "core/session.h"
 #include "core/snapshot.h"
@@ -166,6 +167,7 @@ static void expire(uv_timer_t *timer)
     operations_record_late(core);
     merged_trim(core);
     images_collect(core);
+    reserve_replenish();
 }
 
 static void announce(struct core *core, const struct error *error)
@@ -204,6 +206,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     uv_timer_init(loop, &core->alarm_timer);
     uv_prepare_init(loop, &core->stop_check);
 
+    reserve_draw();
     core->store = store_open(DATABASE_FILE, error);
     if (!core->store)
         return -1;

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -103,10 +102,7 @@ void merged_drop_unused(void)
 
 static bool is_disk_short(uint64_t wanted)
 {
-    struct statvfs filesystem;
-
-    return statvfs(".", &filesystem) < 0 ||
-           filesystem.f_bavail * filesystem.f_frsize < wanted + UNUSED_BYTES_MAX;
+    return disk_room(".") < wanted + UNUSED_BYTES_MAX;
 }
 
 static int trim(UNUSED void *context, UNUSED struct error *error)

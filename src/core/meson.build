@@ -42,6 +42,7 @@ core = declare_dependency(
     'rolling.c',
     'release.c',
     'release_config.c',
+    'reserve.c',
     'run.c',
     'sandbox.c',
     'saved.c',

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/reserve.h"
 
 struct snapshot *snapshot_add(struct core *core, struct snapshot_record *record)
 {
@@ -70,6 +71,7 @@ int snapshot_delete(struct core *core, struct snapshot *snapshot, struct error *
 {
     struct store *store = core->store;
 
+    reserve_draw();
     if (store_begin(store, SURVIVES_POWER_CUT, error) < 0 ||
         store_end(store, store_delete_snapshot(store, snapshot->record.id, error), error) < 0)
         return -1;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/blueprint.h"
+#include "core/reserve.h"
 #include "core/snapshot.h"
 #include "core/steps.h"
 #include "core/vm.h"
@@ -283,6 +284,7 @@ int record_deleted(struct run *run, struct error *error)
     struct store *store = run->core->store;
     enum durability durability = names_saved_states(sandbox) ? SURVIVES_POWER_CUT : SURVIVES_CRASH;
 
+    reserve_draw();
     if (store_begin(store, durability, error) < 0 ||
         store_end(store, store_delete_sandbox(store, sandbox->record.id, error), error) < 0)
         return -1;
