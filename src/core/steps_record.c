@@ -11,12 +11,22 @@
 #include "core/vm.h"
 #include "store/sessions.h"
 
-/* For one at rest. Its VM's disk takes the place of what it has stored. */
+static bool is_in_a_snapshot(const struct saved *saved)
+{
+    LIST_EACH (snapshot, &saved->core->snapshots, struct snapshot, node) {
+        if (snapshot->saved == saved)
+            return true;
+    }
+    return false;
+}
+
+/* For one at rest. Its VM's disk takes the place of what it alone has stored. */
 int admit(struct run *run, struct error *error)
 {
     const struct sandbox *sandbox = run->sandbox;
     const struct saved *saved = sandbox->saved;
-    uint64_t freed = sandbox->kept_disk_size + (saved ? saved->size : 0);
+    uint64_t freed =
+        sandbox->kept_disk_size + (saved && !is_in_a_snapshot(saved) ? saved->size : 0);
     struct quota wanted = quota_of_shape(sandbox->record.shape, 1);
 
     wanted.sandboxes = 0;
