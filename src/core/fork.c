@@ -7,7 +7,7 @@
 
 struct child {
     struct sandbox_record record;
-    struct operation_record create;
+    struct operation_record operation; /* that creates or deletes it */
     struct operation_waiter waiter;
     struct brood *brood;
 };
@@ -87,11 +87,25 @@ static int store_children(struct store *store, const struct brood *brood, struct
     for (uint32_t i = 0; result >= 0 && i < brood->count; i++) {
         result = store_insert_sandbox(store, &brood->children[i].record, error);
         if (result >= 0)
-            result = store_put_operation(store, &brood->children[i].create, error);
+            result = store_put_operation(store, &brood->children[i].operation, error);
         if (result >= 0 && has_terms)
             result = terms_insert(store, brood->children[i].record.id, terms, error);
     }
     return store_end(store, result, error);
+}
+
+static struct brood *brood_new(struct run *run)
+{
+    uint32_t count = run->operation->record.arguments.count;
+    struct brood *brood = xzalloc(sizeof(struct brood) + count * sizeof(struct child));
+
+    brood->run = run;
+    brood->count = count;
+    /* One more than the children, so that none of them ends the wait before all have begun. */
+    brood->pending = 1;
+    for (uint32_t i = 0; i < count; i++)
+        brood->children[i].brood = brood;
+    return brood;
 }
 
 static void count_down(struct brood *brood)
@@ -118,25 +132,22 @@ static void start_child(struct child *child)
     struct sandbox *sandbox = sandbox_add(run->core, &child->record);
 
     sandbox->origin = saved_hold(run->saved);
-    operation_enqueue(sandbox, &child->create);
+    operation_enqueue(sandbox, &child->operation);
     child->waiter.on_complete = on_created;
-    child->brood->pending += operation_wait(run->core, &child->create, &child->waiter);
+    child->brood->pending += operation_wait(run->core, &child->operation, &child->waiter);
     lifecycle_advance(sandbox);
 }
 
 int start_children(struct run *run, struct error *error)
 {
-    uint32_t count = run->operation->record.arguments.count;
-    AUTO_FREE struct brood *brood = xzalloc(sizeof(struct brood) + count * sizeof(struct child));
+    AUTO_FREE struct brood *brood = brood_new(run);
+    uint32_t count = brood->count;
 
-    brood->run = run;
-    brood->count = count;
     for (uint32_t i = 0; i < count; i++) {
         struct child *child = &brood->children[i];
 
-        child->brood = brood;
         child->record = record_of_child(run, i);
-        child->create =
+        child->operation =
             operation_record_new(OPERATION_CREATE, child->record.tenant, child->record.id);
     }
     if (store_children(run->core->store, brood, error) < 0) {
@@ -145,8 +156,6 @@ int start_children(struct run *run, struct error *error)
         return -1;
     }
 
-    /* One more than the children, so that none of them ends the wait before all have begun. */
-    brood->pending = 1;
     for (uint32_t i = 0; i < count; i++)
         start_child(&brood->children[i]);
     count_down(TAKE(brood));
@@ -169,17 +178,26 @@ int check_children(struct run *run, struct error *error)
     return 0;
 }
 
-int delete_children(struct run *run, struct error *error)
+static void on_deleted(struct operation_waiter *waiter,
+                       UNUSED const struct operation_record *record)
 {
-    const struct operation_record *fork = &run->operation->record;
-    struct operation_record deletion;
-    int result = 0;
+    count_down(CONTAINER_OF(waiter, struct child, waiter)->brood);
+}
 
-    for (uint32_t i = 0; i < fork->arguments.count; i++) {
-        struct sandbox *child = find_child(run->core, fork, i);
+/* It waits, so that whoever hears of the failure finds no child, and has the quota back. */
+int delete_children(struct run *run, UNUSED struct error *error)
+{
+    struct brood *brood = brood_new(run);
 
-        if (child && sandbox_act(child, OPERATION_DELETE, NULL, NULL, &deletion, error) < 0)
-            result = -1;
+    for (uint32_t i = 0; i < brood->count; i++) {
+        struct sandbox *sandbox = find_child(run->core, &run->operation->record, i);
+        struct child *child = &brood->children[i];
+
+        child->waiter.on_complete = on_deleted;
+        if (sandbox && sandbox_act(sandbox, OPERATION_DELETE, NULL, NULL, &child->operation,
+                                   &brood->failure) == 0)
+            brood->pending += operation_wait(run->core, &child->operation, &child->waiter);
     }
-    return result;
+    count_down(brood);
+    return STEP_WAITS;
 }
