@@ -189,6 +189,18 @@ struct base *base_find(struct core *core, const char *key)
     return NULL;
 }
 
+bool base_is_lost(const struct base *base, const json_t *blueprint)
+{
+    struct blueprint wanted = blueprint_read(blueprint);
+    struct stat status;
+
+    if (!base)
+        return wanted.base[0];
+
+    AUTO_FREE char *memory = xprintf("%s/" BASE_MEMORY, base->directory);
+    return stat(memory, &status) < 0 || (size_t)status.st_size != MIB(wanted.shape.memory_mib);
+}
+
 struct base *base_get(const struct release *release, struct shape shape)
 {
     struct core *core = release->core;

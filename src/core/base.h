@@ -71,6 +71,9 @@ struct base *base_hold(struct base *base);
 /* Harmless on NULL. */
 void base_release(struct base *base);
 
+/* Whether memory of this blueprint needs a base, and `base` (or NULL) cannot serve as that. */
+bool base_is_lost(const struct base *base, const json_t *blueprint);
+
 /* Whether it is exempt from eviction, and so counts against its tenant's quota. */
 bool base_is_kept(const struct base *base);
 

@@ -163,7 +163,10 @@ static const struct plan fork_paused = {
     .then = &bear_children,
 };
 
-static const struct plan fork_suspended = {.steps = STEPS(share_own_state), .then = &bear_children};
+static const struct plan fork_suspended = {
+    .steps = STEPS(check_host, share_own_state, merge_state),
+    .then = &bear_children,
+};
 
 static const struct plan conclude_fork = {
     .admits_streams = true,

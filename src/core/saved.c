@@ -110,10 +110,11 @@ int saved_check_host(const struct saved *saved, struct error *error)
 
     if (blueprint_check_host(saved->core, saved->blueprint, error) < 0)
         return -1;
-    if (saved->base || !base[0])
+    if (!base_is_lost(saved->base, saved->blueprint))
         return 0;
     error_set(error, ERROR_PRECONDITION,
-              "the saved state is damaged: its base, " BASES_DIRECTORY "/%s, is gone", base);
+              "the saved state is damaged: its base, " BASES_DIRECTORY "/%s, is gone or cut short",
+              base);
     error_add_detail(error, "reason", "state_damaged");
     return -1;
 }

@@ -51,7 +51,7 @@ int saved_capture_disk(const struct saved *saved, const char *vm_directory, bool
                        struct error *error);
 /* The VM may run meanwhile. A sealed state then survives a power cut. */
 int saved_complete(const struct saved *saved, const char *vm_directory, struct error *error);
-/* Gives a VM's new directory a copy of the disk, checked. */
+/* Gives a VM's new directory a copy of the disk, checked if the manifest still allows it. */
 int saved_copy_disk(const struct saved *saved, const char *vm_directory, struct error *error);
 /* One file, or with NULL all. Fails with the reason `state_damaged`. */
 int saved_verify(const struct saved *saved, const char *only, struct error *error);

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/file.h"
@@ -174,12 +175,22 @@ int saved_verify(const struct saved *saved, const char *only, struct error *erro
     return FAIL_WRAP(error, "the saved state is damaged");
 }
 
+/* A damaged manifest says nothing about the disk, and should not cost the files on it. */
+static bool is_disk_described(const struct saved *saved)
+{
+    struct error ignored;
+    AUTO_JSON json_t *manifest = manifest_read(saved->directory, SAVED_FORMAT, &ignored);
+
+    return json_object_get(json_object_get(manifest, "files"), SAVED_DISK);
+}
+
 int saved_copy_disk(const struct saved *saved, const char *vm_directory, struct error *error)
 {
     AUTO_FREE char *from = xprintf("%s/" SAVED_DISK, saved->directory);
     AUTO_FREE char *to = xprintf("%s/" VM_DISK, vm_directory);
 
-    if (saved_verify(saved, SAVED_DISK, error) < 0)
+    if ((is_disk_described(saved) || access(from, F_OK) < 0) &&
+        saved_verify(saved, SAVED_DISK, error) < 0)
         return -1;
     return file_copy(from, to, JAIL_WRITABLE_MODE, error);
 }

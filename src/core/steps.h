@@ -40,6 +40,7 @@ step unpack_disk;
 /* steps_record.c */
 step admit;
 step check_checkpoint;
+step check_host;
 step check_memory_is_lost;
 step fail_as_recorded;
 step fail_as_interrupted;

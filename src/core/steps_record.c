@@ -34,6 +34,11 @@ int admit(struct run *run, struct error *error)
     return admission_check(run->core, sandbox->record.tenant, wanted, error);
 }
 
+int check_host(struct run *run, struct error *error)
+{
+    return saved_check_host(run->sandbox->saved, error);
+}
+
 /* Memory that could still be woken is given up only by an explicit stop. */
 int check_memory_is_lost(struct run *run, struct error *error)
 {

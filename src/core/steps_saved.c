@@ -1,6 +1,5 @@
 /* Steps that write, choose and read saved states. `run->saved` is the one in hand. */
 #include "core/admission.h"
-#include "core/blueprint.h"
 #include "core/job.h"
 #include "core/merged.h"
 #include "core/snapshot.h"
@@ -18,7 +17,7 @@ static int begin_state(struct run *run, bool is_sealed, struct error *error)
     const struct sandbox *sandbox = run->sandbox;
     const struct sandbox_record *record = &sandbox->record;
 
-    if (blueprint_read(record->blueprint).base[0] && !sandbox->base)
+    if (base_is_lost(sandbox->base, record->blueprint))
         return FAIL(error, ERROR_PRECONDITION,
                     "the sandbox cannot be saved, since its base is gone from the data directory; "
                     "stop it and start it again first");
@@ -41,17 +40,17 @@ int begin_passing_state(struct run *run, struct error *error)
     return begin_state(run, false, error);
 }
 
-int share_own_state(struct run *run, UNUSED struct error *error)
-{
-    run->saved = saved_hold(run->sandbox->saved);
-    return 0;
-}
-
 static int verify(void *context, struct error *error)
 {
     const struct run *run = context;
 
     return saved_verify(run->saved, NULL, error);
+}
+
+int share_own_state(struct run *run, UNUSED struct error *error)
+{
+    run->saved = saved_hold(run->sandbox->saved);
+    return in_background(run, verify);
 }
 
 /* The sandbox gives up its present only for a past that is whole. */
