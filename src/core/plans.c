@@ -14,7 +14,7 @@ static const struct plan needless = {
 static const struct plan create = {
     .outcome = SANDBOX_RUNNING,
     .steps = STEPS(await_base, restore_new_vm, identify_guest, connect_network, record_running),
-    .undo = STEPS(erase_vm, record_failed),
+    .undo = STEPS(blame_earlier_vmm, erase_vm, record_failed),
 };
 
 static const struct plan create_from_pool = {
@@ -68,7 +68,7 @@ static const struct plan restore = {
     .shown = SANDBOX_RESTORING,
     .outcome = SANDBOX_RUNNING,
     .steps = STEPS(admit, restore_saved_vm, reseed_guest, connect_network, record_woken),
-    .undo = STEPS(erase_vm, record_failed_wake),
+    .undo = STEPS(blame_earlier_vmm, erase_vm, record_failed_wake),
 };
 
 static const struct plan kill_vm = {

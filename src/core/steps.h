@@ -7,6 +7,7 @@
 step await_base;
 step restore_new_vm;
 step restore_saved_vm;
+step blame_earlier_vmm;
 step boot_vm;
 step adopt_vm;
 step adopt_network;

@@ -102,6 +102,25 @@ int restore_saved_vm(struct run *run, struct error *error)
     return start_vm(run, &source, error);
 }
 
+/* For undoing a restore. Only trying tells whether a pinned VMM still works on this host. */
+int blame_earlier_vmm(struct run *run, UNUSED struct error *error)
+{
+    const struct vm *vm = run->sandbox->vm;
+
+    if (!vm || (vm->failure.code != ERROR_UNAVAILABLE && vm->failure.code != ERROR_INTERNAL))
+        return 0;
+
+    struct blueprint blueprint = blueprint_read(vm->source.blueprint);
+    if (platform_uses(&run->core->platform, blueprint.vmm))
+        return 0;
+    error_set(&run->failure, ERROR_PRECONDITION,
+              "the host has changed, and the earlier %s in %s, which saved the memory, cannot "
+              "restore it here: %s",
+              blueprint.runtime, blueprint.vmm, vm->failure.message);
+    error_add_detail(&run->failure, "reason", "host_changed");
+    return 0;
+}
+
 /* With today's VMM and kernel, on the image that the disk was written over. */
 int boot_vm(struct run *run, struct error *error)
 {
