@@ -65,6 +65,7 @@ struct change {
     struct saved *saved; /* NULL if the disk is in the VM's directory */
     json_t *blueprint;   /* NULL keeps it */
     const char *failure;
+    const struct operation_record *ended; /* recorded with it, or NULL */
 };
 
 static int store(const struct sandbox *sandbox, const struct change *change,
@@ -80,7 +81,10 @@ static int store(const struct sandbox *sandbox, const struct change *change,
     text_copy(record.saved, sizeof(record.saved), change->saved ? change->saved->id : "");
     if (store_begin(store, durability, error) < 0)
         return -1;
-    return store_end(store, store_update_sandbox(store, &record, error), error);
+    int result = store_update_sandbox(store, &record, error);
+    if (result >= 0 && change->ended)
+        result = store_put_operation(store, change->ended, error);
+    return store_end(store, result, error);
 }
 
 static void apply(struct sandbox *sandbox, const struct change *change)
@@ -162,10 +166,14 @@ int record_resumed(struct run *run, UNUSED struct error *error)
     return limit_cpu(run->sandbox);
 }
 
+/* It ends the operation too. A rollback that ran again after a power cut would undo later work. */
 int record_woken(struct run *run, struct error *error)
 {
+    struct operation_record ended = run->operation->record;
+
+    operation_record_complete(&ended, SANDBOX_RUNNING, NULL);
     *error = run->sandbox->vm->failure;
-    if (error->code || commit(run, &(struct change){SANDBOX_RUNNING}, error) < 0)
+    if (error->code || commit(run, &(struct change){SANDBOX_RUNNING, .ended = &ended}, error) < 0)
         return -1;
     return limit_cpu(run->sandbox);
 }
