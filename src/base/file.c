@@ -107,6 +107,14 @@ int fd_next_extent(int fd, struct extent *extent)
     return 1;
 }
 
+int fd_punch(int fd, struct extent extent)
+{
+    if (extent.end <= extent.start)
+        return 0;
+    return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent.start,
+                     (off_t)(extent.end - extent.start));
+}
+
 int file_read(int directory, const char *path, size_t limit, struct buffer *content,
               struct error *error)
 {

@@ -37,6 +37,8 @@ struct extent {
     uint64_t end;
 };
 int fd_next_extent(int fd, struct extent *extent);
+/* Makes it a hole. */
+int fd_punch(int fd, struct extent extent);
 
 /* Appends the file to `content`. errno is kept on failure. */
 int file_read(int directory, const char *path, size_t limit, struct buffer *content,

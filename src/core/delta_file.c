@@ -155,8 +155,7 @@ int delta_file_write(int delta, int origin, int changes, uint64_t memory_size, s
 static int apply_record(int memory, struct delta_record record)
 {
     if (record.bytes.length == DELTA_RECORD_MAX && span_is_zero(record.bytes))
-        return fallocate(memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)record.offset,
-                         DELTA_RECORD_MAX);
+        return fd_punch(memory, (struct extent){record.offset, record.offset + DELTA_RECORD_MAX});
     return fd_write_at(memory, record.bytes, record.offset);
 }
 

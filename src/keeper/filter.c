@@ -12,7 +12,7 @@ static const struct filter_rule rules[] = {
     ALLOW_IF(socket, 0, UINT32_MAX, AF_UNIX), ALLOW(connect), ALLOW(accept4), ALLOW(read),
     ALLOW(write), ALLOW(recvfrom), ALLOW(sendto), ALLOW(sendmsg), ALLOW(close),
     /* Restoring and saving, as far as the VMM cannot do that itself. */
-    ALLOW(openat), ALLOW(pread64), ALLOW(pwrite64), ALLOW(fallocate),
+    ALLOW(openat), ALLOW(pread64), ALLOW(pwrite64), ALLOW(lseek), ALLOW(fallocate),
     ALLOW_IF(process_vm_readv, 0, UINT32_MAX, JAIL_VMM_PID),
     /* Waiting, and learning how the VMM ended. */
     ALLOW(epoll_ctl), ALLOW(epoll_wait), ALLOW(poll), ALLOW(restart_syscall), ALLOW(clock_gettime),

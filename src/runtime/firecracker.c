@@ -1,6 +1,7 @@
 /* The firecracker runtime, driven over Firecracker's HTTP API. */
 #include <string.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/string_list.h"
@@ -176,11 +177,45 @@ static int firecracker_resume(struct vmm *vmm, struct error *error)
     return CALL(vmm, error, "PATCH /vm", "{s:s}", "state", "Resumed");
 }
 
+static int list_extents(int fd, uint64_t size, struct buffer *extents)
+{
+    struct extent extent = {0};
+    int found;
+
+    while ((found = fd_next_extent(fd, &extent)) > 0 && extent.end <= size)
+        buffer_append(extents, &extent, sizeof(extent));
+    return LESSER(found, 0);
+}
+
+static void keep_only(int fd, struct span extents, uint64_t size)
+{
+    struct extent kept = {0};
+
+    for (struct span next; span_take(&extents, sizeof(kept), &next);) {
+        uint64_t start = kept.end;
+
+        memcpy(&kept, next.data, sizeof(kept));
+        fd_punch(fd, (struct extent){start, kept.start});
+    }
+    fd_punch(fd, (struct extent){kept.end, size});
+}
+
 /* Each Diff holds the pages written since the last, and is laid over those in the file. */
 static int firecracker_save(struct vmm *vmm, struct error *error)
 {
-    return CALL(vmm, error, "PUT /snapshot/create", "{s:s, s:s, s:s}", "snapshot_type", "Diff",
-                "snapshot_path", JAIL_NEW_STATE, "mem_file_path", JAIL_CHANGES);
+    uint64_t size = MIB(vmm->machine.shape.memory_mib);
+    AUTO_CLOSE int changes = open(JAIL_CHANGES, O_WRONLY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer earlier = {0};
+
+    if (changes < 0 || list_extents(changes, size, &earlier) < 0)
+        return FAIL_ERRNO(error, "cannot begin to save the guest's memory");
+    if (CALL(vmm, error, "PUT /snapshot/create", "{s:s, s:s, s:s}", "snapshot_type", "Diff",
+             "snapshot_path", JAIL_NEW_STATE, "mem_file_path", JAIL_CHANGES) == 0)
+        return 0;
+    /* Or the disk would stay full. Only after this failure does it write the same pages again. */
+    if (strstr(error->message, "Cannot write memory file"))
+        keep_only(changes, buffer_span(&earlier), size);
+    return -1;
 }
 
 const struct runtime runtime_firecracker = {

@@ -63,15 +63,10 @@ static int copy_batch(struct copier *copier, size_t first, size_t count, struct 
     return 0;
 }
 
-static int empty(int changes, size_t size)
-{
-    return fallocate(changes, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
-}
-
 int qemu_save_memory(const struct vmm *vmm, struct error *error)
 {
-    size_t size = MIB(vmm->machine.shape.memory_mib);
-    size_t pages = size / GUEST_PAGE_SIZE;
+    struct extent all = {0, MIB(vmm->machine.shape.memory_mib)};
+    size_t pages = all.end / GUEST_PAGE_SIZE;
     AUTO_FREE struct copier *copier = NEW(struct copier);
     AUTO_BUFFER struct buffer maps = {0};
 
@@ -83,14 +78,14 @@ int qemu_save_memory(const struct vmm *vmm, struct error *error)
     AUTO_CLOSE int pagemap = openat(KEEPER_FD_PROC, JAIL_VMM_PROC "/pagemap", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int changes = open(JAIL_CHANGES, O_WRONLY | O_CLOEXEC);
     /* What the guest has freed since the last save need not be kept. */
-    if (pagemap < 0 || changes < 0 || empty(changes, size) < 0)
+    if (pagemap < 0 || changes < 0 || fd_punch(changes, all) < 0)
         return FAIL_ERRNO(error, "cannot begin to save the guest's memory");
 
     copier->pagemap = pagemap;
     copier->changes = changes;
     for (size_t first = 0; first < pages; first += PAGES_PER_BATCH) {
         if (copy_batch(copier, first, LESSER(PAGES_PER_BATCH, pages - first), error) < 0) {
-            empty(changes, size);
+            fd_punch(changes, all);
             return -1;
         }
     }
