@@ -218,6 +218,25 @@ static bool is_to_be_deleted(const struct sandbox *sandbox)
     return false;
 }
 
+static const struct operation *last_queued(const struct sandbox *sandbox)
+{
+    return list_entry(&sandbox->operations, sandbox->operations.previous,
+                      offsetof(struct operation, node));
+}
+
+/* The next server orders a queue by these times, so they rise even within a millisecond. */
+static struct operation_record next_operation(const struct sandbox *sandbox,
+                                              enum operation_kind kind)
+{
+    const struct operation *last = last_queued(sandbox);
+    struct operation_record record =
+        operation_record_new(kind, sandbox->record.tenant, sandbox->record.id);
+
+    if (last)
+        record.created_ms = GREATER(record.created_ms, last->record.created_ms + 1);
+    return record;
+}
+
 static int check_queue(const struct sandbox *sandbox, struct error *error)
 {
     if (list_count(&sandbox->operations) < QUEUED_OPERATIONS_MAX)
@@ -256,7 +275,7 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
     AUTO_JSON json_t *rolling = changes->rolling ? rolling_to_stored(changes->rolling) : NULL;
     struct error too_late;
 
-    *operation = operation_record_new(kind_of(changes), changed.tenant, changed.id);
+    *operation = next_operation(sandbox, kind_of(changes));
     if (is_to_be_deleted(sandbox)) {
         error_set(&too_late, ERROR_CONFLICT, "the sandbox is being deleted");
         operation_record_complete(operation, changed.state, &too_late);
@@ -300,8 +319,7 @@ int sandbox_update(struct sandbox *sandbox, const struct sandbox_changes *change
 /* Clients that race to wake a sandbox share one operation. */
 static const struct operation *pending_wake(const struct sandbox *sandbox)
 {
-    const struct operation *last = list_entry(&sandbox->operations, sandbox->operations.previous,
-                                              offsetof(struct operation, node));
+    const struct operation *last = last_queued(sandbox);
 
     return last && last->record.kind == OPERATION_WAKE ? last : NULL;
 }
@@ -327,7 +345,7 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
         return accept_operation(sandbox->core, operation, idempotency, NULL, error);
     }
 
-    *operation = operation_record_new(kind, sandbox->record.tenant, sandbox->record.id);
+    *operation = next_operation(sandbox, kind);
     if (arguments)
         operation->arguments = *arguments;
     /* However full its queue, a sandbox can be deleted. */
