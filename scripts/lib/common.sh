@@ -5,8 +5,8 @@ readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf
     libbrotli-dev libc-ares-dev libcurl4-openssl-dev libjansson-dev libnghttp2-dev libseccomp-dev
     libsqlite3-dev libssl-dev libuv1-dev libzstd-dev zlib1g-dev)
 readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86)
-readonly TEST_PACKAGES=(busybox-static clang clang-format clang-tidy curl git libclang-rt-dev
-    libcmocka-dev musl-tools openssl python3-venv shellcheck)
+readonly TEST_PACKAGES=(btrfs-progs busybox-static clang clang-format clang-tidy curl git
+    libclang-rt-dev libcmocka-dev musl-tools openssl python3-venv shellcheck xfsprogs)
 
 step() {
     echo "==> $*" >&2

@@ -5,17 +5,15 @@ import hashlib
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD_DIR, deadline
+from harness import BUILD_DIR, deadline, settings
 
 pytestmark = pytest.mark.guest_only
 
 PREPARE = BUILD_DIR / "airlock-prepare"
-XDG_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-CACHE = Path(os.environ.get("AIRLOCK_CACHE_DIR") or XDG_CACHE / "airlock") / "v1"
+CACHE = settings.CACHE / "v1"
 
 
 def prepare(*arguments, **options):

@@ -44,6 +44,7 @@ class Server:
 
     def __init__(self, *flags, pool=None, env=None, client=None, prefix=()):
         self.prefix = prefix
+        self.program = AIRLOCK
         self.flags = [*flags, *([] if pool is None else ["--pool", f"base={pool}"])]
         self.env = env or {}
         # Not below pytest's own directory, which a server that has given up root cannot enter.
@@ -57,17 +58,18 @@ class Server:
         self._clients = []
 
     def seed_from(self, other):
-        """Shares another server's base snapshots by hard links, so that this one need not boot."""
+        """Shares another server's bases, by hard links if it can, to spare this one a boot."""
         owner = other.data_dir.stat()
         self.data_dir.mkdir(mode=owner.st_mode)
         os.chown(self.data_dir, owner.st_uid, owner.st_gid)
         sources = [other.data_dir / name for name in REUSABLE_DIRECTORIES]
-        subprocess.run(["cp", "--archive", "--link", *sources, self.data_dir], check=True)
+        way = "--link" if self.data_dir.stat().st_dev == owner.st_dev else "--sparse=auto"
+        subprocess.run(["cp", "--archive", way, *sources, self.data_dir], check=True)
 
     @property
     def command(self):
         fixed = ["--listen", "127.0.0.1:0", "--data-dir", self.data_dir, "--runtime", RUNTIME]
-        return [*self.prefix, AIRLOCK, "serve", *fixed, *self.flags]
+        return [*self.prefix, self.program, "serve", *fixed, *self.flags]
 
     @property
     def pid(self):
@@ -173,7 +175,7 @@ class Server:
         for listed in self.api.pages("/v1/sandboxes"):
             Sandbox(self.api, listed["id"]).delete_if_there()
 
-    def _kill_jails(self):
+    def kill_jails(self):
         def living():
             return [pid for role in ROLES for pid in self.jails(role).values()]
 
@@ -187,7 +189,7 @@ class Server:
         with ExitStack() as steps:  # run last to first, each even if another fails
             steps.callback(shutil.rmtree, self.home)
             steps.callback(self.check_logs)
-            steps.callback(self._kill_jails)
+            steps.callback(self.kill_jails)
             for client in self._clients:
                 steps.callback(client.close)
             if self.process:

@@ -1,0 +1,106 @@
+"""Every stored byte has an owner who is charged for it, or is removed."""
+
+import math
+import os
+import shutil
+
+import pytest
+
+from harness import Sandbox, expect, host, marks, stored, wait_until
+
+MIB = 1 << 20
+DISK_MIB = 8192
+
+
+@pytest.fixture(scope="module")
+def private(make_module_server):
+    return make_module_server()
+
+
+def charged_mib(server, tenant):
+    return expect(server.api.get(f"/v1/tenants/{tenant}"))["usage"]["disk_mib"]
+
+
+def test_stored_bytes_count_against_the_quota(private):
+    with Sandbox.create(private.tenant("frugal")) as sandbox:
+        sandbox.sh("head -c 6M /dev/urandom > ~/file")
+        sandbox.act("suspend")
+        (state,) = stored.states_by_owner(private).values()
+        own_mib = sum(path.stat().st_blocks for path in state.iterdir()) * 512 / MIB
+        assert own_mib > 12  # the file is on its disk and in its memory
+        assert charged_mib(private, "frugal") == pytest.approx(own_mib, abs=1)
+
+        # A checkpoint of a suspended sandbox is the same state, and is charged once.
+        snapshot = sandbox.checkpoint()
+        stored_mib = charged_mib(private, "frugal")
+        assert stored_mib == pytest.approx(own_mib, abs=1)
+        sandbox.act("wake")
+        assert charged_mib(private.restart(), "frugal") == DISK_MIB + stored_mib
+
+        quota = {"disk_mib": DISK_MIB + stored_mib + 5}
+        expect(private.api.put("/v1/tenants/frugal/quota", json=quota))
+        assert sandbox.attempt("checkpoint")["terminal_error_code"] == "quota_exceeded"
+        stored.assert_tidy(private)
+        expect(sandbox.api.delete(f"/v1/snapshots/{snapshot}"), 204)
+        assert charged_mib(private, "frugal") == DISK_MIB
+
+        sandbox.act("stop")
+        disk_mib = (private.data_dir / "vms" / sandbox.id / "disk").stat().st_blocks * 512 / MIB
+        assert charged_mib(private, "frugal") == math.ceil(disk_mib) >= 6
+        private.restart()
+        wait_until(lambda: charged_mib(private, "frugal") == math.ceil(disk_mib), "the same charge")
+    assert charged_mib(private, "frugal") == 0
+
+
+def test_a_wake_is_refused_if_checkpoints_have_taken_its_room(private):
+    with Sandbox.create(private.tenant("cramped")) as sandbox:
+        marks.write(sandbox, "saved")
+        sandbox.act("suspend")
+        snapshot = sandbox.checkpoint()
+        expect(private.api.put("/v1/tenants/cramped/quota", json={"disk_mib": DISK_MIB}))
+        assert sandbox.attempt("wake")["terminal_error_code"] == "quota_exceeded"
+
+        expect(sandbox.api.delete(f"/v1/snapshots/{snapshot}"), 204)
+        sandbox.act("wake")
+        assert marks.read(sandbox) == ("saved", "saved")
+
+
+def test_a_state_goes_with_its_last_user_and_a_stray_one_at_the_next_start(private):
+    with private.create() as sandbox:
+        marks.write(sandbox, "saved")
+        sandbox.act("suspend")
+        lasting = sandbox.checkpoint(lasting=True)
+        sandbox.act("wake")
+        sandbox.checkpoint()
+        assert len(os.listdir(private.data_dir / "states")) == 2
+    stored.assert_tidy(private)
+
+    (state,) = stored.states_by_owner(private).values()
+    stray = shutil.copytree(state, state.with_name("state_stray"), copy_function=os.link)
+    os.chown(stray, state.stat().st_uid, state.stat().st_gid)
+    stored.assert_tidy(private.restart())
+
+    with private.create(template=lasting) as made:
+        expect(private.api.delete(f"/v1/snapshots/{lasting}"), 204)
+        wait_until(lambda: not state.exists(), "the state to be removed")
+        made.act("suspend")
+        made.act("wake")
+        assert marks.read(made) == ("saved", "saved")
+
+
+def test_a_fork_of_which_one_child_fails_leaves_none(make_server):
+    server = make_server()
+    parent = server.create()
+    marks.write(parent, "parent")
+    vms = server.data_dir / "vms"
+
+    with host.stopped(*host.children(server.pid)):  # the launcher
+        accepted = expect(server.api.post(f"{parent.path}:fork", json={"count": 3}), 202)
+        wait_until(lambda: len(list(vms.glob("*/log"))) == 4, "the children to be prepared")
+        (vms / max(set(os.listdir(vms)) - {parent.id}) / "disk").unlink()
+
+    failure = server.api.finished(accepted["operation_id"])["terminal_error"]
+    assert "a child did not start" in failure["message"]
+    assert [one["id"] for one in server.api.pages("/v1/sandboxes")] == [parent.id]
+    stored.assert_tidy(server)
+    assert marks.read(parent) == ("parent", "parent")

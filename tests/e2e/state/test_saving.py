@@ -1,0 +1,48 @@
+"""What differs between VMMs: each must hand over every page that has changed."""
+
+import pytest
+
+from harness import counter
+
+pytestmark = pytest.mark.kvm_short
+
+# /dev/shm is memory only. The file on disk is read back past the guest's cache.
+WRITE = "head -c 2000000 /dev/urandom | tee /dev/shm/{0} > ~/{0}"
+COMPARE = "dd if=$HOME/{0} iflag=direct bs=1M status=none | cmp - /dev/shm/{0}"
+
+
+def assert_holds(sandbox, *names):
+    assert sandbox.sh("ls /dev/shm").split() == list(names)
+    sandbox.sh("; ".join(COMPARE.format(name) for name in names))
+
+
+def test_changes_add_up_across_checkpoints_forks_suspends_and_boots(fresh_sandbox):
+    sandbox = fresh_sandbox
+    counter.start(sandbox)
+    sandbox.sh(WRITE.format("a"))
+    first = sandbox.checkpoint()
+    sandbox.sh(WRITE.format("b"))
+    with sandbox.fork(1)[0] as child:
+        assert_holds(child, "a", "b")
+        assert counter.step(child) == 2
+
+    sandbox.act("suspend")
+    sandbox.act("wake")
+    sandbox.sh(WRITE.format("c"))
+    sandbox.act("pause")
+    sandbox.act("suspend")
+    sandbox.act("wake")
+    assert_holds(sandbox, "a", "b", "c")
+
+    sandbox.act("rollback", snapshot_name=first, auto_restart=True)
+    assert_holds(sandbox, "a")
+    assert counter.step(sandbox) == 2
+
+    digest = sandbox.sh("sha256sum ~/a")
+    sandbox.act("stop")
+    sandbox.act("start")
+    assert sandbox.sh("sha256sum ~/a") == digest
+    sandbox.sh(WRITE.format("d"))
+    sandbox.act("suspend")
+    sandbox.act("wake")
+    assert_holds(sandbox, "d")
