@@ -11,7 +11,8 @@
 
 #define DOCKERFILE_MAX KIB(512)
 #define RECIPE_STAGES_MAX 64
-#define RECIPE_STEPS_MAX 1024 /* in all stages together */
+#define RECIPE_STEPS_MAX 1024         /* in all stages together */
+#define RECIPE_VARIABLES_MAX KIB(128) /* names and values: of a stage's ENVs, and of its ARGs */
 
 enum recipe_verb {
     RECIPE_RUN,
@@ -56,7 +57,11 @@ struct recipe_stage {
 struct recipe {
     struct recipe_stage *stages; /* at least one */
     size_t stage_count;
-    json_t *arguments; /* for recipe_expand alone: the build's, and the ARGs before any FROM */
+
+    /* For recipe_expand alone. */
+    json_t *arguments; /* those that the build was given */
+    json_t *globals;   /* the ARGs before any FROM */
+    char escape;
 };
 
 /* `arguments` is an object of strings, or NULL. Fails with ERROR_INVALID, naming the line. */

@@ -14,6 +14,8 @@ fuzz_targets = {
   'console': [runtime],
   'classify': [gateway_parsers],
   'dns_message': [gateway_parsers],
+  'dockerfile': [recipe],
+  'dockerignore': [recipe],
   'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
   'guest_parse': [guest_logic],

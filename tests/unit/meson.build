@@ -26,6 +26,8 @@ unit_tests = {
   'credentials': [gateway_secrets],
   'decode': [http_decode, dependency('libbrotlienc')],
   'delta': [core],
+  'dockerfile': [recipe],
+  'dockerignore': [recipe],
   'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
   'gateway_audit': [proto, declare_dependency(sources: '../../src/gateway/audit.c')],
