@@ -4,6 +4,7 @@
 #include "core/admission.h"
 #include "core/steps.h"
 #include "core/terms.h"
+#include "store/exposures.h"
 
 struct child {
     struct sandbox_record record;
@@ -90,6 +91,11 @@ static int store_children(struct store *store, const struct brood *brood, struct
             result = store_put_operation(store, &brood->children[i].operation, error);
         if (result >= 0 && has_terms)
             result = terms_insert(store, brood->children[i].record.id, terms, error);
+        /* A child has its parent's servers, and must admit nobody whom the parent keeps out. */
+        if (result >= 0)
+            result = store_copy_restrictions(store, brood->run->sandbox->record.id,
+                                             brood->children[i].record.id, terms.has_public_ports,
+                                             error);
     }
     return store_end(store, result, error);
 }

@@ -75,3 +75,13 @@ int store_count_exposures(struct store *store, const char *sandbox_id, bool is_o
 
     return rows_next(&rows, error) < 0 ? -1 : (int)rows_int(&rows, 0);
 }
+
+int store_copy_restrictions(struct store *store, const char *from_id, const char *to_id,
+                            bool with_open_ports, struct error *error)
+{
+    return STORE_RUN(store, error,
+                     "INSERT INTO exposures (sandbox_id, " COLUMNS ") "
+                     "SELECT $1, " COLUMNS " FROM exposures WHERE sandbox_id = $2 "
+                     "AND (is_open = 0 OR (is_public = 0 AND $3 = 1))",
+                     SQL_TEXT(to_id), SQL_TEXT(from_id), SQL_INT(with_open_ports));
+}

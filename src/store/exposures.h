@@ -33,3 +33,6 @@ int store_list_exposures(struct store *store, const char *sandbox_id, int limit,
 /* How many are open, or how many are closed. */
 int store_count_exposures(struct store *store, const char *sandbox_id, bool is_open,
                           struct error *error);
+/* Gives `to_id` the closed ports of `from_id` and, if asked, its open ones that are not public. */
+int store_copy_restrictions(struct store *store, const char *from_id, const char *to_id,
+                            bool with_open_ports, struct error *error);

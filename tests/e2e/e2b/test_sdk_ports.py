@@ -39,6 +39,21 @@ def test_ports_are_public_unless_an_exposure_says_otherwise(server, make_site):
     assert statuses() == [403, 502]
 
 
+def test_a_fork_admits_nobody_whom_its_parent_keeps_out(server, make_site):
+    parent, sandbox = make_site()
+    private, closed, untouched = HTTP, 9001, 9002
+    expose(sandbox, private)
+    expose(sandbox, closed, verb="close")
+    with parent.fork()[0] as child:
+        token = {TOKEN: child.traffic_access_token}
+
+        def status(port, sent):
+            return Way.by_host(server, child.get_host(port), sent).get().status_code
+
+        assert [status(port, {}) for port in (private, closed, untouched)] == [403, 403, 502]
+        assert status(private, token) == 200
+
+
 def test_private_ports_take_their_own_token_and_keep_it_from_the_guest(server, sbx, make_site):
     private, sandbox = make_site(network={"allow_public_traffic": False})
     token = private.traffic_access_token
