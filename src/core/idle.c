@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "core/audit.h"
 #include "core/lifecycle.h"
+#include "core/terms.h"
 #include "core/usage.h"
 
 #define STORED_AHEAD_MS 30000
@@ -291,8 +292,7 @@ void idle_note_guest(struct sandbox *sandbox, bool is_busy)
 
 static bool is_woken_by(const struct idle_rules *rules, enum activity activity)
 {
-    return activity != ACTIVITY_NONE &&
-           (rules->wakes_on[activity] || rules->wakes_on[ACTIVITY_ACCESS]);
+    return rules->wakes_on[activity] || rules->wakes_on[ACTIVITY_ACCESS];
 }
 
 const struct error *idle_wake_failure(const struct sandbox *sandbox)
@@ -309,8 +309,13 @@ int idle_wake(struct sandbox *sandbox, enum activity activity, struct error *err
     struct operation_record operation;
 
     if ((destination != SANDBOX_PAUSED && destination != SANDBOX_SUSPENDED) ||
-        !is_woken_by(&sandbox->idle.rules, activity) || idle_wake_failure(sandbox))
+        activity == ACTIVITY_NONE || idle_wake_failure(sandbox))
         return 0;
+
+    int is_asked =
+        is_woken_by(&sandbox->idle.rules, activity) ? 1 : terms_prepare_wake(sandbox, error);
+    if (is_asked <= 0)
+        return is_asked;
     if (sandbox->core->stopping)
         return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
     return act(sandbox, OPERATION_WAKE, activity_names[activity], &operation, error);

@@ -38,7 +38,7 @@ void idle_release(struct sandbox *sandbox);
 /* Takes the rules and the clocks from the record. */
 void idle_read_record(struct sandbox *sandbox);
 
-/* Queues a wake if the sandbox is on its way to sleep, or there, and its rules ask for one. */
+/* Queues a wake if the sandbox is on its way to sleep, or there, and its rules or terms ask. */
 int idle_wake(struct sandbox *sandbox, enum activity activity, struct error *error);
 /* If such a wake has just failed, why; no other is tried meanwhile. Otherwise NULL. */
 const struct error *idle_wake_failure(const struct sandbox *sandbox);

@@ -12,6 +12,7 @@
 #define RETRY_MS 60000
 /* Deadlines are in wall time, which can jump. */
 #define SLEEP_MAX_MS 60000
+#define WOKEN_LENGTH_MIN_MS SECONDS_IN_MS(300)
 
 int terms_get(const struct sandbox *sandbox, struct terms_record *terms, struct error *error)
 {
@@ -79,6 +80,18 @@ int terms_set_retention(const struct sandbox *sandbox, int64_t retention_ms, str
         start_retention(&terms);
     /* If a longer one were lost, so would the sandbox be. */
     return put(sandbox, &terms, SURVIVES_POWER_CUT, error);
+}
+
+int terms_prepare_wake(const struct sandbox *sandbox, struct error *error)
+{
+    struct terms_record terms;
+
+    if (terms_get(sandbox, &terms, error) < 0)
+        return -1;
+    if (!terms.wakes_on_access)
+        return 0;
+    return terms_set_length(sandbox, GREATER(terms.length_ms, WOKEN_LENGTH_MIN_MS), error) < 0 ? -1
+                                                                                               : 1;
 }
 
 static void change_state(struct terms_record *terms, enum sandbox_state state)

@@ -19,6 +19,8 @@ int terms_set_retention(const struct sandbox *sandbox, int64_t retention_ms, str
 /* In the transaction that stores a new sandbox. */
 int terms_insert(struct store *store, const char *sandbox_id, struct terms_record terms,
                  struct error *error);
+/* 1 if they ask that any use wake it; its next run is then long enough to answer. Otherwise 0. */
+int terms_prepare_wake(const struct sandbox *sandbox, struct error *error);
 /* After its state may have changed. */
 void terms_follow(const struct sandbox *sandbox);
 /* Acts on what is due, from now until the core stops. */

@@ -4,13 +4,9 @@
 
 #include "api/common/dispatch.h"
 #include "api/e2b/describe.h"
-#include "api/e2b/sandbox_fields.h"
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/audit.h"
 #include "core/lifecycle.h"
-#include "core/terms.h"
 
 #define ACCESS_TOKEN_HEADER "X-Access-Token"
 #define SANDBOX_ID_HEADER "E2b-Sandbox-Id"
@@ -133,34 +129,9 @@ static int fail_as_away(struct error *error)
     return -1;
 }
 
-/* Never from its disk alone: a stray request must not boot a sandbox. */
-static int wake_if_asked_to(struct sandbox *sandbox, struct error *error)
-{
-    enum sandbox_state destination = sandbox_destination(sandbox);
-    struct operation_record operation;
-    struct terms_record terms;
-
-    if (destination != SANDBOX_SUSPENDED && destination != SANDBOX_PAUSED)
-        return 0;
-    if (terms_get(sandbox, &terms, error) < 0)
-        return -1;
-    if (!terms.wakes_on_access)
-        return 0;
-    /* So that a short timeout leaves time to answer. */
-    if (terms_set_length(sandbox, GREATER(terms.length_ms, SECONDS_IN_MS(E2B_TIMEOUT_DEFAULT)),
-                         error) < 0 ||
-        sandbox_act(sandbox, OPERATION_WAKE, NULL, NULL, &operation, error) < 0)
-        return -1;
-    audit_action(sandbox->core, operation.tenant, operation.sandbox_id, "sandbox.wake",
-                 json_pack("{ss}", "target", operation.id));
-    return 0;
-}
-
 int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error)
 {
     call_address(call, sandbox);
-    if (wake_if_asked_to(sandbox, error) < 0)
-        return -1;
     return sandbox_use(sandbox, ACTIVITY_ACCESS, error);
 }
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from harness import Sandbox, expect, sdk, wait_until
-from harness.ports import HTTP, Way, start_site
+from harness.ports import HTTP, Way, port_session, start_site
 
 
 def output(sbx, command):
@@ -101,12 +101,14 @@ def test_only_traffic_with_authority_resumes_a_sandbox(api, server, make_sbx):
 
 def test_a_request_to_a_port_resumes_only_what_has_its_memory(api, server, make_sbx):
     made = make_sbx(lifecycle={"on_timeout": "pause", "auto_resume": True})
-    start_site(Sandbox(api, sdk.native_id(made.sandbox_id)))
-    way = Way.by_host(server, made.get_host(HTTP))
-    made.pause()
-    assert way.get().status_code == 200
+    sandbox = start_site(Sandbox(api, sdk.native_id(made.sandbox_id)))
+    by_session = Way.by_session(server, port_session(sandbox))
+    by_host = Way.by_host(server, made.get_host(HTTP))
+    for way in (by_session, by_host):
+        made.pause()
+        assert way.get().status_code == 200
     made.pause(mode="filesystem")
-    assert way.get().status_code == 502
+    assert [way.get().status_code for way in (by_session, by_host)] == [409, 502]
     assert made.get_info().state == "paused"
 
 
