@@ -1,6 +1,7 @@
 #include "api/e2b/list_filter.h"
 
 #include "api/common/timestamp.h"
+#include "api/e2b/members.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -68,9 +69,6 @@ static int read_parameter(struct list_filter *filter, const char *name, const ch
             return FAIL(error, ERROR_INVALID, "`order` must be asc or desc");
     } else if (text_equal(name, "template")) {
         filter->template_name = *value ? value : NULL;
-    } else if (!text_equal(name, "limit") && !text_equal(name, "nextToken")) {
-        /* Ignoring a filter would list, and so perhaps kill, more than the caller meant. */
-        return FAIL(error, ERROR_INVALID, "Airlock does not support the filter `%s`", name);
     }
     return 0;
 }
@@ -78,7 +76,12 @@ static int read_parameter(struct list_filter *filter, const char *name, const ch
 int list_filter_parse(struct list_filter *filter, const struct http_target *target,
                       struct error *error)
 {
+    const char *const *known =
+        MEMBERS("metadata", "state", "startedAfter", "order", "template", "limit", "nextToken");
+
     *filter = (struct list_filter){0};
+    if (e2b_check_filters(target, known, error) < 0)
+        return -1;
     for (size_t i = 0; i < target->parameter_count; i++) {
         const struct http_parameter *parameter = &target->parameters[i];
 

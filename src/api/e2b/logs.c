@@ -1,5 +1,6 @@
 /* A sandbox's logs: its events in the audit log. They outlive it, as on E2B. */
 #include "api/e2b/control.h"
+#include "api/e2b/members.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/audit.h"
@@ -112,7 +113,9 @@ static int get_lines(struct call *call, struct error *error)
     json_t *entry;
     size_t index;
 
-    if (run_search(call, &search, "start", error) < 0)
+    if (e2b_check_filters(http_request_target(call->exchange), MEMBERS("start", "limit"), error) <
+            0 ||
+        run_search(call, &search, "start", error) < 0)
         return -1;
 
     json_t *lines = json_array();
@@ -135,7 +138,9 @@ static int get_entries(struct call *call, struct error *error)
         if (++search.least_level == LEVEL_COUNT)
             return FAIL(error, ERROR_INVALID, "`level` must be debug, info, warn or error");
     }
-    if (run_search(call, &search, "cursor", error) < 0)
+    if (e2b_check_filters(http_request_target(call->exchange),
+                          MEMBERS("cursor", "limit", "direction", "level", "search"), error) < 0 ||
+        run_search(call, &search, "cursor", error) < 0)
         return -1;
     return call_reply(call, 200, json_pack("{sO}", "logs", entries));
 }

@@ -26,3 +26,14 @@ int e2b_check_members(json_t *object, const char *place, const char *const *know
     }
     return 0;
 }
+
+int e2b_check_filters(const struct http_target *target, const char *const *known,
+                      struct error *error)
+{
+    for (size_t i = 0; i < target->parameter_count; i++) {
+        if (!is_among(target->parameters[i].name, known))
+            return FAIL(error, ERROR_INVALID, "Airlock does not support the filter `%.64s`",
+                        target->parameters[i].name);
+    }
+    return 0;
+}

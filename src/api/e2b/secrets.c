@@ -6,6 +6,7 @@
 #include "api/common/fields.h"
 #include "api/common/secrets.h"
 #include "api/e2b/control.h"
+#include "api/e2b/members.h"
 #include "api/e2b/network_fields.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -162,7 +163,9 @@ static int list_secrets(struct call *call, struct error *error)
     struct secret_record secrets[E2B_PAGE_LIMIT_MAX + 1] = {0};
     struct e2b_page page;
 
-    if (e2b_page_read(call, &page, error) < 0)
+    if (e2b_check_filters(http_request_target(call->exchange), MEMBERS("limit", "nextToken"),
+                          error) < 0 ||
+        e2b_page_read(call, &page, error) < 0)
         return -1;
 
     int count = store_list_secrets(call->core->store, call->tenant, page.after, page.limit + 1,

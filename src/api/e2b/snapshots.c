@@ -134,7 +134,9 @@ static int list_snapshots(struct call *call, struct error *error)
     struct e2b_page page;
     int64_t last = INT64_MAX;
 
-    if (e2b_page_read(call, &page, error) < 0 || e2b_page_ordinal(&page, &last, error) < 0)
+    if (e2b_check_filters(http_request_target(call->exchange),
+                          MEMBERS("sandboxID", "name", "limit", "nextToken"), error) < 0 ||
+        e2b_page_read(call, &page, error) < 0 || e2b_page_ordinal(&page, &last, error) < 0)
         return -1;
     if (source && !e2b_id_parse(source, SANDBOX_ID_PREFIX, source_id))
         return e2b_page_reply(call, TAKE(items), NULL);

@@ -201,3 +201,13 @@ def test_a_bad_query_is_refused_by_name(control, query):
     reply = control.get(f"/v2/sandboxes?{query}")
     assert reply.status_code == 400
     assert f"`{query.partition('=')[0]}`" in reply.json()["message"]
+
+
+@pytest.mark.parametrize(
+    "path", ["/snapshots", "/secrets", "/sandboxes/{}/logs", "/v2/sandboxes/{}/logs"]
+)
+def test_no_list_ignores_a_filter(control, sbx, path):
+    path = path.format(sbx.sandbox_id)
+    assert control.get(path, params={"limit": 1}).status_code == 200
+    reply = control.get(path, params={"colour": "red"})
+    assert (reply.status_code, "filter `colour`" in reply.json()["message"]) == (400, True)
