@@ -22,8 +22,12 @@ int command_env(struct client *client, const struct arguments *arguments, struct
 
     /* A wrong URL or key is easier to understand here than inside an SDK. */
     if (client_open(client, CLIENT_NEEDS_SERVER, error) < 0 ||
-        client_send(client, &(struct request){"GET", "/v1/templates?limit=1"}, NULL, error) < 0)
+        client_send(client, &(struct request){"GET", "/v1/templates?limit=1"}, NULL, error) < 0) {
+        /* Or `eval` would succeed, and an SDK with a key of E2B's would go on to E2B's hosts. */
+        if (!arguments->wants_json)
+            puts("false");
         return -1;
+    }
 
     /* The server tells SDKs its domain. This one only keeps them from falling back on E2B's. */
     AUTO_JSON json_t *variables = json_pack(

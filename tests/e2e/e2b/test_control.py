@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ import e2b
 import pytest
 
 from harness import expect, sdk, wait_until
+from harness.settings import AIRLOCK
 
 
 def listed(limit=None, order=None, **query):
@@ -40,6 +42,15 @@ def test_env_prints_what_points_the_sdks_here(cli, server):
     exported = dict(shlex.split(line)[1].split("=", 1) for line in lines[:-1])
     assert exported == json.loads(cli.output("env", "--json")) == sdk.variables(server)
     assert lines[-1] == "unset E2B_DEBUG"
+
+
+def test_the_eval_of_env_fails_when_env_does(server):
+    script = ["sh", "-c", 'eval "$("$0" env)"', AIRLOCK]
+    statuses = [
+        subprocess.run(script, env=server.client_env | {"AIRLOCK_API_KEY": key}).returncode
+        for key in (server.key, "wrong")
+    ]
+    assert statuses == [0, 1]
 
 
 def test_info_tells_what_was_asked_for(make_sbx):
