@@ -8,12 +8,8 @@ static int get_health(struct call *call, struct error *error)
     const struct sandbox *sandbox = call_sandbox(call, error);
     if (!sandbox)
         return -1;
-    if (e2b_state_of(sandbox) == E2B_RUNNING)
-        return call_reply(call, 204, NULL);
-
-    error_set(error, ERROR_CONFLICT, "the sandbox does not run");
-    error_add_detail(error, "reason", "sandbox_not_running");
-    return -1;
+    return e2b_state_of(sandbox) == E2B_RUNNING ? call_reply(call, 204, NULL)
+                                                : e2b_fail_as_away(error);
 }
 
 static int get_variables(struct call *call, struct error *error)

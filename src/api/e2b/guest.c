@@ -122,7 +122,7 @@ void e2b_refuse_for_guest(struct call *call, int status, const struct error *err
                          "sandboxId", id));
 }
 
-static int fail_as_away(struct error *error)
+int e2b_fail_as_away(struct error *error)
 {
     error_set(error, ERROR_CONFLICT, "the sandbox does not run");
     error_add_detail(error, "reason", "sandbox_not_running");
@@ -231,7 +231,7 @@ static int serve_by_token(struct call *call, struct error *error)
         if (token_equal(offered, token))
             return serve_envd(call, sandbox, error);
     }
-    return fail_as_away(error);
+    return e2b_fail_as_away(error);
 }
 
 int e2b_serve_guest(struct call *call, struct error *error)
@@ -247,7 +247,7 @@ int e2b_serve_guest(struct call *call, struct error *error)
     struct sandbox *sandbox = sandbox_lookup(call->core, to.sandbox_id);
     text_copy(call->sandbox_id, sizeof(call->sandbox_id), to.sandbox_id);
     if (!sandbox)
-        return fail_as_away(error);
+        return e2b_fail_as_away(error);
     return to.port == ENVD_PORT ? serve_envd(call, sandbox, error)
                                 : e2b_serve_port(call, sandbox, to.port, to.has_own_origin, error);
 }

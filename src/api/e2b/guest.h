@@ -34,6 +34,8 @@ void e2b_traffic_token(const struct api *api, const char *native_id, char token[
 int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error);
 /* Whether the error says that the call's sandbox is gone, is going, or does not run. */
 bool e2b_sandbox_is_away(const struct call *call, const struct error *error);
+/* Sets such an error, and returns -1. */
+int e2b_fail_as_away(struct error *error);
 
 /* `name`, or for "" the sandbox's default. Whether the guest has that user is for the agent to say.
  */

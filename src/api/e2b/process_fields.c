@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "api/common/process_strings.h"
+#include "api/e2b/file_fields.h"
 #include "base/text.h"
 
 /* For a client without a terminal of its own, which sends a size of 0. */
@@ -53,15 +54,6 @@ static int read_variables(json_t *request, json_t **variables, struct error *err
     return 0;
 }
 
-/* The agent starts a relative path at the user's home. */
-static const char *without_tilde(const char *path)
-{
-    if (!text_equal(path, "~") && !text_after(path, "~/"))
-        return path;
-    path += 1 + strspn(path + 1, "/");
-    return *path ? path : ".";
-}
-
 static int read_size(json_t *request, uint32_t *columns, uint32_t *rows, struct error *error)
 {
     int64_t width = 0;
@@ -86,7 +78,8 @@ int process_read_start(json_t *request, struct command *command, const char **ta
         field_boolean(request, "stdin", &command->open_stdin, error) < 0 ||
         field_text(request, "tag", 0, PROCESS_TAG_MAX, tag, error) < 0)
         return -1;
-    command->cwd = without_tilde(command->cwd);
+    if (*command->cwd && e2b_path_parse(command->cwd, &command->cwd, error) < 0)
+        return -1;
     if (!field_get(request, "pty"))
         return 0;
     return read_size(request, &command->columns, &command->rows, error);
