@@ -65,6 +65,7 @@ subdir('src/store')
 subdir('src/recipe')
 subdir('src/runtime')
 subdir('src/guest')
+subdir('src/builder')
 subdir('src/launcher')
 subdir('src/keeper')
 subdir('src/gateway')
@@ -83,6 +84,16 @@ executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
 executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
 executable('airlock-gateway', 'src/gateway/main.c', dependencies: gateway)
 executable('airlock-dialer', dialer_sources, dependencies: [cares, filter, libuv, policy, proto])
+executable(
+  'airlock-builder',
+  builder_sources,
+  base_libc_sources,
+  include_directories: source_root,
+  dependencies: builder_libraries,
+  c_args: '-fno-sanitize=all',
+  link_args: ['-fno-sanitize=all', '-static', '-s', '-Wl,--gc-sections'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'],
+)
 shared_module(
   'airlock-qemu-shim',
   qemu_shim_source,

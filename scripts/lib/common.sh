@@ -3,10 +3,12 @@
 
 readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf
     libbrotli-dev libc-ares-dev libcurl4-openssl-dev libjansson-dev libnghttp2-dev libseccomp-dev
-    libsqlite3-dev libssl-dev libuv1-dev libzstd-dev zlib1g-dev)
-readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86)
+    libsqlite3-dev libssl-dev libuv1-dev libzstd-dev zlib1g-dev
+    libacl1-dev libarchive-dev libbz2-dev liblzma-dev nettle-dev)
+readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86 skopeo)
 readonly TEST_PACKAGES=(btrfs-progs busybox-static clang clang-format clang-tidy curl git
-    libclang-rt-dev libcmocka-dev musl-tools openssl python3-venv shellcheck xfsprogs)
+    libclang-rt-dev libcmocka-dev musl-tools openssl python3-venv shellcheck xfsprogs
+    docker-registry)
 
 step() {
     echo "==> $*" >&2

@@ -9,7 +9,8 @@
 #include "recipe/recipe.h"
 
 #define BUILD_ID_PREFIX "bld_"
-#define BUILDS_RUNNING_MAX 4      /* on the host; others wait */
+#define BUILDS_RUNNING_MAX 4 /* on the host; others wait */
+#define BUILDS_RUNNING_PER_TENANT_MAX 2
 #define BUILDS_UNFINISHED_MAX 16  /* for each tenant */
 #define BUILDS_FINISHED_MAX 32    /* for each tenant; the oldest are forgotten */
 #define BUILD_LOG_MAX MIB(1)      /* past it the oldest lines are dropped */
@@ -27,6 +28,7 @@ struct build_request {
     const char *target;  /* the stage to publish, if not the last */
     const char *context; /* the name of an upload */
     bool ignores_cache;
+    bool pulls_again;
     uint32_t timeout_s;
 
     json_t *registries;     /* {"host": {"username", "password"}}; host "" is any that FROM names */
@@ -107,7 +109,7 @@ static inline bool build_has_ended(const struct build *build)
  */
 const struct build_line *build_next_line(const struct build *build, uint64_t *number);
 
-int builds_open(struct core *core, struct error *error);
+int builds_open(struct error *error);
 /* Fails those under way. */
 void builds_stop(struct core *core);
 void builds_release(struct core *core);

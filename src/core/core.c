@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "core/audit.h"
 #include "core/authority.h"
+#include "core/build.h"
 #include "core/delta_file.h"
 #include "core/job.h"
 #include "core/lifecycle.h"
@@ -70,6 +71,9 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->unrecorded);
     list_init(&core->jobs);
     list_init(&core->deferred_jobs);
+    list_init(&core->builds);
+    list_init(&core->builders);
+    list_init(&core->uploads);
     sessions_init(core);
     jobs_init();
 }
@@ -212,7 +216,8 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
         return -1;
     audit_open(core);
     if (tenants_bootstrap(core, error) < 0 || authority_open(core, error) < 0 ||
-        secrets_open(core, error) < 0 || pin(core, error) < 0 || recover(core, error) < 0)
+        secrets_open(core, error) < 0 || builds_open(error) < 0 || pin(core, error) < 0 ||
+        recover(core, error) < 0)
         return -1;
 
     const struct release *base = template_resolve(core, "", TEMPLATE_BASE, error);
@@ -230,7 +235,8 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
 
 static bool is_settled(struct core *core)
 {
-    if (!launcher_is_idle(core->launcher) || !list_is_empty(&core->jobs))
+    if (!list_is_empty(&core->builders) || !launcher_is_idle(core->launcher) ||
+        !list_is_empty(&core->jobs))
         return false;
     LIST_EACH (vm, &core->vms, struct vm, node) {
         if (vm->is_stopping)
@@ -273,6 +279,7 @@ void core_stop(struct core *core)
         return;
     core->stopping = true;
     core->ready = false;
+    builds_stop(core);
     sessions_release(core);
     usages_close(core);
     pools_stop(core);
@@ -286,6 +293,7 @@ void core_release(struct core *core)
 {
     core->stopping = true;
     core->closed = true;
+    builds_release(core);
     operations_release(core);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node)
         sandbox_free(sandbox);

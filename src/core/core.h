@@ -77,6 +77,10 @@ struct core {
     struct list deferred_jobs; /* behind others of their tenants */
 
     struct list alarms;
+    struct list builds;
+    struct list builders; /* the sandboxes that stand for their VMs */
+    struct list uploads;
+
     struct list attachments;
     struct list file_changes;
     struct list ports;

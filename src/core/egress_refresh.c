@@ -27,10 +27,10 @@ static void on_part_done(struct egress_waiter *waiter, UNUSED const struct error
         refresh->on_done(refresh);
 }
 
-bool egress_refresh_tenant(struct core *core, const char *tenant, struct egress_refresh *refresh)
+static void refresh_among(struct list *sandboxes, const char *tenant,
+                          struct egress_refresh *refresh)
 {
-    list_init(&refresh->parts);
-    LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
+    LIST_EACH (sandbox, sandboxes, struct sandbox, node) {
         if (!sandbox->egress || !text_equal(sandbox->record.tenant, tenant))
             continue;
 
@@ -40,6 +40,13 @@ bool egress_refresh_tenant(struct core *core, const char *tenant, struct egress_
         list_append(&refresh->parts, &part->node);
         egress_update(sandbox, &part->waiter);
     }
+}
+
+bool egress_refresh_tenant(struct core *core, const char *tenant, struct egress_refresh *refresh)
+{
+    list_init(&refresh->parts);
+    refresh_among(&core->sandboxes, tenant, refresh);
+    refresh_among(&core->builders, tenant, refresh);
     return !list_is_empty(&refresh->parts);
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/manifest.h"
 #include "core/trust.h"
+#include "proto/build_job.h"
 
 #define INITRAMFS_PART_MAX MIB(64)
 
@@ -70,13 +71,38 @@ static int gather_boot(struct platform *platform, const char *cache, struct erro
     return 0;
 }
 
+static int gather_build_tools(struct platform *platform, struct error *error)
+{
+    AUTO_FREE char *builder = program_sibling(BUILDER_PROGRAM);
+    AUTO_FREE char *mkfs = program_find(BUILDER_MKFS);
+    AUTO_FREE char *puller = program_find(BUILDER_PULLER);
+
+    platform->has_mkfs = mkfs != NULL;
+    platform->has_puller = puller != NULL;
+    if (bundle_add(&platform->builder, BUILDER_PROGRAM, builder, error) < 0 ||
+        (mkfs && bundle_add_program(&platform->builder, BUILDER_MKFS, mkfs, error) < 0) ||
+        (puller && bundle_add_program(&platform->puller, BUILDER_PULLER, puller, error) < 0))
+        return -1;
+    bundle_seal(&platform->builder, "builder");
+    bundle_seal(&platform->puller, "puller");
+    return 0;
+}
+
+const char *platform_missing_build_tool(const struct platform *platform, bool pulls)
+{
+    if (!platform->has_mkfs)
+        return BUILDER_MKFS;
+    return pulls && !platform->has_puller ? BUILDER_PULLER : NULL;
+}
+
 int platform_gather(struct platform *platform, const char *cache,
                     const struct texts *upstream_roots, struct error *error)
 {
     if (gather_vmm(platform, error) < 0 || gather_boot(platform, cache, error) < 0 ||
         gather_own_program(&platform->keeper, "keeper", error) < 0 ||
         gather_own_program(&platform->dialer, "dialer", error) < 0 ||
-        gather_gateway(&platform->gateway, upstream_roots, error) < 0)
+        gather_gateway(&platform->gateway, upstream_roots, error) < 0 ||
+        gather_build_tools(platform, error) < 0)
         return -1;
     cpu_identify(&platform->cpu);
     return 0;
@@ -85,7 +111,7 @@ int platform_gather(struct platform *platform, const char *cache,
 #define BUNDLES_OF(platform)                                                                       \
     {                                                                                              \
         &(platform)->vmm, &(platform)->keeper, &(platform)->boot, &(platform)->gateway,            \
-            &(platform)->dialer                                                                    \
+            &(platform)->dialer, &(platform)->builder, &(platform)->puller                         \
     }
 
 int platform_pin(struct platform *platform, struct error *error)

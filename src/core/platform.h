@@ -31,6 +31,11 @@ struct platform {
     struct bundle boot;
     struct bundle gateway;
     struct bundle dialer;
+    /* What is sent into the VMs of builds. A host may lack either tool. */
+    struct bundle builder;
+    struct bundle puller;
+    bool has_mkfs;
+    bool has_puller;
 };
 
 /* `choice` is set. Opens the files, wherever they are, and changes nothing. */
@@ -38,5 +43,7 @@ int platform_gather(struct platform *platform, const char *cache,
                     const struct texts *upstream_roots, struct error *error);
 /* Copies them into the working directory. */
 int platform_pin(struct platform *platform, struct error *error);
+/* The name of a program that such a build needs and the host lacks, or NULL. */
+const char *platform_missing_build_tool(const struct platform *platform, bool pulls);
 bool platform_uses(const struct platform *platform, const char *pinned_directory);
 void platform_release(struct platform *platform);

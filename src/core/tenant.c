@@ -76,6 +76,13 @@ struct quota tenant_usage(struct core *core, const char *tenant)
             stored += sandbox->kept_disk_size;
         }
     }
+    LIST_EACH (builder, &core->builders, struct sandbox, node) {
+        if (tenant && !text_equal(builder->record.tenant, tenant))
+            continue;
+        held.vcpu += builder->record.shape.vcpu;
+        held.memory_mib += builder->record.shape.memory_mib;
+        held.disk_mib += builder->record.shape.disk_mib;
+    }
     LIST_EACH (saved, &core->states, struct saved, node) {
         if (saved->is_sealed && (!tenant || text_equal(saved->tenant, tenant)))
             stored += saved->size;

@@ -23,3 +23,6 @@ int upload_write(struct upload *upload, struct span bytes, struct error *error);
 int upload_finish(struct upload *upload, struct error *error);
 /* Drops one that is unfinished. Harmless on NULL. */
 void upload_free(struct upload *upload);
+
+/* Its cache entry, as build_cache_get returns it. */
+json_t *upload_get(const char *tenant, const char *name, const char *directory);

@@ -12,6 +12,8 @@ const struct route *const route_tables[] = {
     file_routes,
     file_change_routes,
     template_routes,
+    build_routes,
+    upload_routes,
     secret_routes,
     action_routes,
     automation_routes,

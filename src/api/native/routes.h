@@ -9,6 +9,7 @@
 extern const struct route action_routes[];
 extern const struct route audit_routes[];
 extern const struct route automation_routes[];
+extern const struct route build_routes[];
 extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
 extern const struct route file_routes[];
@@ -24,6 +25,7 @@ extern const struct route snapshot_routes[];
 extern const struct route stream_routes[];
 extern const struct route template_routes[];
 extern const struct route tenant_routes[];
+extern const struct route upload_routes[];
 
 /* All of the above, then NULL. */
 extern const struct route *const route_tables[];

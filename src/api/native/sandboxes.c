@@ -8,6 +8,7 @@
 #include "api/native/operations.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
+#include "api/native/shape_fields.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/blueprint.h"
@@ -66,22 +67,6 @@ static json_t *sandbox_to_json(const struct sandbox *sandbox)
 
 /* Requests. */
 
-static int read_shape(json_t *body, struct shape *shape, struct error *error)
-{
-    int64_t vcpu = 0;
-    int64_t memory_mib = 0;
-    int64_t disk_mib = 0;
-
-    if (field_integer(body, "resources.vcpu", SHAPE_MIN.vcpu, SHAPE_MAX.vcpu, &vcpu, error) < 0 ||
-        field_integer(body, "resources.memory_mib", SHAPE_MIN.memory_mib, SHAPE_MAX.memory_mib,
-                      &memory_mib, error) < 0 ||
-        field_integer(body, "resources.disk_mib", SHAPE_MIN.disk_mib, SHAPE_MAX.disk_mib, &disk_mib,
-                      error) < 0)
-        return -1;
-    *shape = (struct shape){(uint32_t)vcpu, (uint32_t)memory_mib, (uint32_t)disk_mib};
-    return 0;
-}
-
 static int read_template(json_t *body, const char **reference, struct error *error)
 {
     if (field_require(body, "template", error) < 0 ||
@@ -136,7 +121,7 @@ static int start_create(struct call *call, struct operation_record *operation, s
         field_env(body, "env", ENV_NAMES_ANY, &request.env, error) < 0 ||
         read_secrets(body, &request, error) < 0 ||
         field_metadata(body, "metadata", &request.metadata, error) < 0 ||
-        read_shape(body, &request.shape, error) < 0)
+        shape_read(body, &request.shape, error) < 0)
         return -1;
 
     struct idle_rules rules;
@@ -158,7 +143,7 @@ static int start_update(struct call *call, struct operation_record *operation, s
     struct sandbox_changes changes = {0};
 
     if (!sandbox || field_metadata(call->body, "metadata", &changes.metadata, error) < 0 ||
-        read_shape(call->body, &changes.shape, error) < 0)
+        shape_read(call->body, &changes.shape, error) < 0)
         return -1;
     if (field_get(call->body, "secrets"))
         return FAIL_FIELD(error, ERROR_INVALID, "secrets", "cannot change once a sandbox exists");

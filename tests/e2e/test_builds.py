@@ -1,0 +1,265 @@
+"""Builds from archives and Dockerfiles. network/test_pulls.py has those that use the network."""
+
+import gzip
+import json
+import tarfile
+
+import pytest
+
+from harness import Sandbox, builds, expect, wait_until
+from harness.builds import attempt, build, busybox, docker_save, entry, symlink, tar
+from harness.releases import sha256
+
+LOWER = tar(
+    *busybox(),
+    entry("old/hidden", "lower"),
+    entry("data/removed", "lower"),
+    entry("data/kept", "lower", uid=1000, gid=50, mode=0o4750),
+    entry("data/twin", type=tarfile.LNKTYPE, linkname="data/kept", uid=1000, gid=50, mode=0o4750),
+    entry("data/café", "marked", pax_headers={"SCHILY.xattr.user.note": "kept-attribute"}),
+    entry("was-directory/file"),
+    symlink("served", "/www"),
+    entry("www/"),
+)
+UPPER = tar(
+    entry("old/new", "upper"),
+    entry("old/.wh..wh..opq"),
+    entry("data/.wh.removed"),
+    entry("was-directory", "now a file"),
+)
+IMAGE = docker_save([LOWER, UPPER], Env=["FROM_IMAGE=yes", "PATH=/bin"], WorkingDir="/data")
+
+DOCKERFILE = """
+FROM tiny AS unused
+RUN exit 1
+
+FROM tiny AS maker
+ARG WORD=default
+RUN mkdir /out && echo "$WORD $FROM_IMAGE $(pwd)" >/out/made && ln /out/made /out/twin
+
+FROM tiny
+ENV A=1
+COPY --from=maker /out /www/
+COPY --chown=app:staff --chmod=640 site/*.html /served
+COPY note.txt /etc/renamed
+ADD bundle.tar.gz /opt
+COPY <<END /www/here
+from a here-document
+END
+RUN rm /data/kept && rm -r /old && mkdir /old; sleep 1000 & echo visible >/dev/stdout
+USER app
+WORKDIR /home/app/work
+RUN id -u >mine
+CMD ["httpd", "-f", "-p", "8000", "-h", "/www"]
+"""
+WEB = {
+    "dockerfile": DOCKERFILE,
+    "args": {"WORD": "given"},
+    "start_image_command": True,
+    "ready_port": 8000,
+}
+STEPS = 9
+
+
+def context(note="a note", *more):
+    return tar(
+        entry("site/index.html", "welcome"),
+        entry("site/skipped.css"),
+        entry("note.txt", note, uid=77),
+        entry("bundle.tar.gz", gzip.compress(tar(entry("tool/run", "x", uid=5)), mtime=0)),
+        *more,
+    )
+
+
+@pytest.fixture(scope="module")
+def own_server(make_module_server, tmp_path_factory):
+    """Its builds can reach nothing, whatever a FROM names."""
+    ceiling = tmp_path_factory.mktemp("builds") / "ceiling.json"
+    ceiling.write_text(json.dumps({"egress": {"default_action": "deny"}}))
+    return make_module_server("--egress-ceiling", ceiling)
+
+
+@pytest.fixture(scope="module")
+def api(own_server):
+    return own_server.api
+
+
+@pytest.fixture(scope="module")
+def tiny(api):
+    return build(api, "tiny", archive=IMAGE)
+
+
+@pytest.fixture(scope="module")
+def web(api, tiny):
+    return build(api, "web", context=context(), **WEB)
+
+
+def builders(server):
+    """Holds while the server has no sandbox."""
+    return list(server.data_dir.glob("vms/*"))
+
+
+def test_a_dockerfile_becomes_a_template_that_serves_at_once(api, web):
+    assert web.counts == (STEPS, 0)
+    assert "visible" in web.output
+    with Sandbox.create(api, template="web") as sandbox:
+        assert sandbox.sh("wget -qO- http://127.0.0.1:8000/") == "welcome"
+        assert sandbox.sh('echo "$A $FROM_IMAGE ${WORD-unset} $(id -un) $(pwd) $(cat mine)"') == (
+            "1 yes unset app /home/app/work 1000"
+        )
+        assert sandbox.sh("cat /www/made /www/here /etc/renamed") == (
+            "given yes /data\nfrom a here-document\na note"
+        )
+        described = "/www/index.html /www/made /etc/renamed /opt/tool/run /data/twin /served"
+        assert sandbox.sh(f"stat -c '%u:%g %a %h' {described}").splitlines() == [
+            "1000:50 640 1",
+            "0:0 644 2",
+            "0:0 644 1",
+            "5:0 644 1",
+            "1000:50 4750 2",
+            "0:0 777 1",
+        ]
+        assert sandbox.sh("echo /data/* /old/* /www/*.css; cat /was-directory") == (
+            "/data/café /data/twin /old/* /www/*.css\nnow a file"
+        )
+
+
+def test_an_unchanged_rebuild_starts_no_vm(own_server, api, web):
+    wait_until(lambda: not builders(own_server), "the end of earlier VMs")
+    untouched = (own_server.data_dir / "vms").stat().st_mtime_ns
+    again = build(api, "web", context=context(), **WEB)
+    assert (again.counts, again.build["digest"]) == ((0, STEPS), web.build["digest"])
+    assert (own_server.data_dir / "vms").stat().st_mtime_ns == untouched
+
+
+def test_a_failed_step_shows_its_output_and_leaves_the_release(api, web):
+    before = expect(api.get("/v1/templates/web"))
+    noisy = r"RUN printf '\033[31mred\033[0m\r\nbad \377 byte'; exit 3"
+    failed = attempt(api, "web", dockerfile=f"FROM tiny\n\n{noisy}\n")
+    assert failed.failure.startswith("line 3: RUN") and failed.failure.endswith("exited with 3")
+    assert failed.output == ["red", "bad ? byte"]
+    assert expect(api.get("/v1/templates/web")) == before
+
+    resumed = builds.follow(api, failed.build["id"], **{"Last-Event-ID": "2"})
+    assert resumed.lines == failed.lines[2:]
+    assert api.pages("/v1/builds", limit=1)[0] == failed.build
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "words"),
+    [
+        ({}, 422, "only one of them"),
+        ({"dockerfile": "FROM base", "image": "a"}, 422, "only one of them"),
+        ({"dockerfile": "FROM base\nFROBNICATE"}, 400, "line 2"),
+        ({"dockerfile": "FROM base", "target": "absent"}, 400, "no stage named 'absent'"),
+        ({"dockerfile": "FROM base", "context": "0" * 64}, 404, "no upload"),
+        ({"dockerfile": "FROM base", "name": "base"}, 400, "base"),
+        ({"dockerfile": "FROM base", "start": [1]}, 422, "array of arguments"),
+        ({"dockerfile": "FROM base", "registries": {"": {}}}, 422, "password"),
+        ({"archive": "../x"}, 422, "SHA-256"),
+    ],
+)
+def test_a_bad_request_is_refused_before_anything_starts(api, fields, status, words):
+    before = api.pages("/v1/builds")
+    reply = api.post("/v1/builds", json={"name": "refused", **fields})
+    assert (reply.status_code, words in reply.text) == (status, True), reply.text
+    assert api.pages("/v1/builds") == before
+
+
+def test_uploads_are_verified_and_tenants_see_only_their_own(own_server, api, tiny):
+    other = own_server.tenant("other")
+    assert "SHA-256 is" in str(expect(api.put(f"/v1/uploads/{'0' * 64}", content=b"x"), 400))
+    expect(api.get(f"/v1/uploads/{'0' * 64}"), 404)
+    assert expect(api.get(f"/v1/uploads/{sha256(IMAGE)}"))["size_bytes"] == len(IMAGE)
+    expect(other.get(f"/v1/uploads/{sha256(IMAGE)}"), 404)
+    expect(other.get(f"/v1/builds/{tiny.build['id']}"), 404)
+    expect(other.post(f"/v1/builds/{tiny.build['id']}:cancel"), 404)
+    assert other.pages("/v1/builds") == []
+
+
+def test_a_builder_counts_against_the_quota(own_server, api, tiny):
+    poor = own_server.tenant("poor")
+    expect(api.put("/v1/tenants/poor/quota", json={"memory_mib": 512}))
+    assert "quota of memory_mib" in attempt(poor, "tiny", archive=IMAGE).failure
+
+
+@pytest.mark.slow
+def test_an_image_keeps_its_whiteouts_and_attributes(own_server, api, tiny):
+    with Sandbox.create(api, template="tiny") as sandbox:
+        assert sandbox.sh("echo /old/* *") == "/old/new café kept twin"
+    copied = build(
+        api,
+        "reader",
+        dockerfile="FROM base\nCOPY --from=tiny /data /copied\n"
+        """RUN python3 -c 'import os; print(os.getxattr("/copied/café", "user.note"))'; id -un""",
+        resources={},
+    )
+    assert copied.output[-2:] == ["b'kept-attribute'", "user"]
+
+
+@pytest.mark.slow
+def test_only_steps_from_the_changed_file_on_run_again(api, web):
+    unrelated = build(api, "web", context=context("a note", entry("unrelated")), **WEB)
+    assert (unrelated.counts, unrelated.build["digest"]) == ((0, STEPS), web.build["digest"])
+    changed = build(api, "web", context=context("another note"), tags=["next"], **WEB)
+    assert changed.counts == (STEPS - 3, 3)
+    assert attempt(api, "tiny", archive=IMAGE, no_cache=True, tags=["again"]).counts == (1, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"archive": b"this is no archive" * 100}, "cannot read the tar archive"),
+        ({"archive": tar(entry("file"))}, "has no index.json"),
+        ({"archive": docker_save([LOWER], "arm64")}, "linux/arm64"),
+        ({"archive": docker_save([tar(entry("../escaped"))])}, "'..'"),
+        ({"archive": docker_save([LOWER[:100_000]])}, "layer 1"),
+        ({"dockerfile": "FROM tiny\nCOPY absent /", "context": tar(entry("a"))}, "source absent"),
+        (
+            {"dockerfile": "FROM tiny\nCOPY out /", "context": tar(symlink("out", "/etc/passwd"))},
+            "source out",
+        ),
+        ({"dockerfile": "FROM tiny\nCOPY a /"}, "no context"),
+        ({"dockerfile": "FROM tiny\nUSER nobody\nRUN id"}, 'no user "nobody"'),
+        ({"dockerfile": "FROM scratch"}, "no files"),
+        ({"dockerfile": "FROM tiny\nRUN sleep 1000", "timeout_seconds": 1}, "more than its 1 s"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_source_fails_the_build_and_says_why(api, tiny, fields, words):
+    assert words in attempt(api, "bad", **fields).failure
+    expect(api.get("/v1/templates/bad"), 404)
+
+
+def start_sleeper(api, word):
+    build_id = builds.start(api, "slow", dockerfile=f"FROM tiny\nRUN echo {word}; sleep 1000")
+    assert any(event.json.get("text") == word for event in builds.events(api, build_id))
+    return build_id
+
+
+@pytest.mark.slow
+def test_builds_take_turns_and_leave_nothing_when_canceled(own_server, api, tiny):
+    running = [start_sleeper(api, word) for word in ("one", "two")]
+    assert api.pages("/v1/sandboxes") == []
+    for builder in builders(own_server):
+        expect(api.get(f"/v1/sandboxes/{builder.name}"), 404)
+
+    third = builds.start(api, "tiny", archive=IMAGE, tags=["third"])
+    assert expect(api.get(f"/v1/builds/{third}"))["state"] == "waiting"
+    for build_id in running:
+        assert expect(api.post(f"/v1/builds/{build_id}:cancel"))["state"] == "canceled"
+    assert builds.follow(api, third).build["state"] == "succeeded"
+    wait_until(lambda: not builders(own_server), "the end of the builders")
+    wait_until(lambda: not list(own_server.data_dir.glob("builds/*")), "their files to go")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_server_that_ends_leaves_no_builder_and_keeps_the_cache(own_server, tiny, ending):
+    start_sleeper(own_server.api, ending)
+    getattr(own_server, ending)()
+    own_server.start()
+    wait_until(lambda: not builders(own_server), "the end of the builder")
+    assert list(own_server.data_dir.glob("builds/*")) == []
+    assert build(own_server.api, "tiny", archive=IMAGE, tags=["kept"]).counts == (0, 1)
