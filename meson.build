@@ -79,7 +79,7 @@ subdir('src/api/front')
 subdir('src/cli')
 
 # The programs lie side by side, which is how they find each other.
-executable('airlock', cli_sources, dependencies: [front, libcurl, threads])
+executable('airlock', cli_sources, dependencies: [dependency('libarchive'), front, libcurl, recipe, threads])
 executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
 executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
 executable('airlock-gateway', 'src/gateway/main.c', dependencies: gateway)

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/network.h"
 
+#define FORM_WIDTH 19
 #define DIGITS "0123456789"
 /* What getopt returns for an operand when its option string starts with '-'. */
 #define OPERAND 1
@@ -35,7 +36,23 @@ enum {
     OPTION_IDLE_ACTION,
     OPTION_ROLLING,
     OPTION_KEEP,
+    OPTION_ARCHIVE,
+    OPTION_BUILD_ARG,
+    OPTION_LOGIN,
+    OPTION_TAG,
     OPTION_JSON,
+    /* From here on each sets the member of `build` that has its name. */
+    OPTION_IMAGE,
+    OPTION_TARGET,
+    OPTION_NO_CACHE,
+    OPTION_PULL,
+    OPTION_START,
+    OPTION_START_IMAGE,
+    OPTION_READY,
+    /* These to a number. */
+    OPTION_READY_PORT,
+    OPTION_READY_TIMEOUT,
+    OPTION_BUILD_TIMEOUT,
 };
 
 static const struct known_option {
@@ -47,14 +64,34 @@ static const struct known_option {
 } known_options[] = {
     {OPTION_TEMPLATE, TAKES_SANDBOX, "template", "NAME",
      "a template (default: base), or a checkpoint's ID"},
-    {OPTION_VCPU, TAKES_SANDBOX, "vcpu", "COUNT", "virtual processors"},
-    {OPTION_MEMORY, TAKES_SANDBOX, "memory", "SIZE", "memory, as in 512m or 2g"},
-    {OPTION_DISK, TAKES_SANDBOX, "disk", "SIZE", "disk space, as in 20g"},
-    {OPTION_ALLOW, TAKES_SANDBOX, "allow", "HOST",
+    {'f', TAKES_BUILD, "file", "FILE", "the Dockerfile (default: CONTEXT/Dockerfile)"},
+    {OPTION_IMAGE, TAKES_BUILD, "image", "REFERENCE", "in its place, an image in a registry"},
+    {OPTION_ARCHIVE, TAKES_BUILD, "archive", "PATH",
+     "or an OCI layout, or what `docker save` wrote"},
+    {OPTION_LOGIN, TAKES_BUILD, "login", "USER@HOST",
+     "pull from there with $AIRLOCK_REGISTRY_PASSWORD"},
+    {OPTION_TAG, TAKES_BUILD, "tag", "TAG", "tag the release (default: latest); repeatable"},
+    {OPTION_BUILD_ARG, TAKES_BUILD, "build-arg", "VAR[=X]", "set an ARG, or pass on a variable"},
+    {OPTION_TARGET, TAKES_BUILD, "target", "STAGE", "the stage to publish (default: the last)"},
+    {OPTION_NO_CACHE, TAKES_BUILD, "no-cache", NULL, "pull every image and run every step again"},
+    {OPTION_PULL, TAKES_BUILD, "pull", NULL, "pull every image again"},
+    {OPTION_START, TAKES_BUILD, "start", "COMMAND", "have this running in every new sandbox"},
+    {OPTION_START_IMAGE, TAKES_BUILD, "start-image-command", NULL, "or the ENTRYPOINT and CMD"},
+    {OPTION_READY, TAKES_BUILD, "ready", "COMMAND", "it is ready once this succeeds"},
+    {OPTION_READY_PORT, TAKES_BUILD, "ready-port", "PORT", "it is ready once this port is open"},
+    {OPTION_READY_TIMEOUT, TAKES_BUILD, "ready-timeout-seconds", "N",
+     "give up on that then (default: 300)"},
+    {OPTION_BUILD_TIMEOUT, TAKES_BUILD, "timeout-seconds", "N",
+     "give up on the build then (default: 3600)"},
+    {OPTION_VCPU, TAKES_SANDBOX | TAKES_BUILD, "vcpu", "COUNT", "virtual processors"},
+    {OPTION_MEMORY, TAKES_SANDBOX | TAKES_BUILD, "memory", "SIZE", "memory, as in 512m or 2g"},
+    {OPTION_DISK, TAKES_SANDBOX | TAKES_BUILD, "disk", "SIZE", "disk space, as in 20g"},
+    {OPTION_ALLOW, TAKES_SANDBOX | TAKES_BUILD, "allow", "HOST",
      "let it reach NAME[:PORT], *.NAME, a CIDR, a URL or *"},
-    {OPTION_POLICY, TAKES_SANDBOX, "policy", "FILE",
+    {OPTION_POLICY, TAKES_SANDBOX | TAKES_BUILD, "policy", "FILE",
      "a network policy in JSON, which --allow adds to"},
-    {OPTION_SECRET, TAKES_SANDBOX, "secret", "VAR=NAME", "put a secret's placeholder in VAR"},
+    {OPTION_SECRET, TAKES_SANDBOX | TAKES_BUILD, "secret", "VAR=NAME",
+     "put a secret's placeholder in VAR"},
     {OPTION_IDLE_TIMEOUT, TAKES_IDLE, "idle-timeout", "TIME",
      "sleep after 10m, 2h... unused, and wake on use; or never"},
     {OPTION_IDLE_ACTION, TAKES_IDLE, "idle-action", "WHAT", "then suspend (the default) or delete"},
@@ -100,8 +137,12 @@ void arguments_describe(const struct syntax *syntax, FILE *to)
         char letter[] = {'-', (char)option->id, ',', '\0'};
         AUTO_FREE char *form = xprintf("--%s %s", option->name, option->value ? option->value : "");
 
-        if (applies(option, syntax))
-            fprintf(to, "  %3s %-19s %s\n", has_letter(option) ? letter : "", form, option->help);
+        if (!applies(option, syntax))
+            continue;
+        fprintf(to, "  %3s %-*s", has_letter(option) ? letter : "", FORM_WIDTH, form);
+        if (strlen(form) > FORM_WIDTH)
+            fprintf(to, "\n      %*s", FORM_WIDTH, "");
+        fprintf(to, " %s\n", option->help);
     }
 }
 
@@ -154,7 +195,7 @@ static int add_variable(struct arguments *arguments, const char *text, struct er
     const char *value = text[length] ? text + length + 1 : getenv(name);
 
     if (length == 0)
-        return FAIL(error, ERROR_INVALID, "--env wants NAME or NAME=VALUE");
+        return FAIL(error, ERROR_INVALID, "a variable is given as NAME or NAME=VALUE");
     if (value && json_object_set_new(arguments->env, name, json_string(value)) < 0)
         return FAIL(error, ERROR_INVALID, "the variable %s is not UTF-8", name);
     return 0;
@@ -185,6 +226,27 @@ static int set_duration(char **duration, const char *text)
     return 0;
 }
 
+static int set_build_member(struct arguments *arguments, int id, const char *value,
+                            struct error *error)
+{
+    const struct known_option *option = known_options;
+    uint64_t number;
+
+    while (option->id != id)
+        option++;
+
+    AUTO_FREE char *member = xstrdup(option->name);
+    for (char *dash = member; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    if (id < OPTION_READY_PORT)
+        return json_object_set_new(arguments->build, member,
+                                   option->value ? json_string(value) : json_true());
+    if (!text_parse_number(span_of_text(value), INT32_MAX, &number))
+        return FAIL(error, ERROR_INVALID, "--%s wants a whole number, not \"%s\"", option->name,
+                    value);
+    return json_object_set_new(arguments->build, member, json_integer((json_int_t)number));
+}
+
 static bool *find_flag(struct arguments *arguments, int id)
 {
     switch (id) {
@@ -211,10 +273,17 @@ static bool *find_flag(struct arguments *arguments, int id)
 
 static int set_value(struct arguments *arguments, int id, const char *value, struct error *error)
 {
-    if (id != OPTION_COPY && id != OPTION_POLICY && id != 'e' && !text_is_utf8(span_of_text(value)))
+    bool is_path = id == OPTION_COPY || id == OPTION_POLICY || id == OPTION_ARCHIVE || id == 'f';
+
+    if (!is_path && id != 'e' && !text_is_utf8(span_of_text(value)))
         return FAIL(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
+    if (id >= OPTION_IMAGE)
+        return set_build_member(arguments, id, value, error);
     switch (id) {
+    case OPTION_TAG:
+        return json_array_append_new(json_object_get(arguments->build, "tags"), json_string(value));
     case 'e':
+    case OPTION_BUILD_ARG:
         return add_variable(arguments, value, error);
     case OPTION_SECRET:
         return add_secret(arguments, value, error);
@@ -260,6 +329,15 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         break;
     case OPTION_RATE:
         arguments->rate = value;
+        break;
+    case OPTION_ARCHIVE:
+        arguments->archive = value;
+        break;
+    case OPTION_LOGIN:
+        arguments->login = value;
+        break;
+    case 'f':
+        arguments->file = value;
         break;
     case 'n':
         arguments->count = value;
@@ -322,7 +400,7 @@ static int read_options(struct arguments *arguments, const struct syntax *syntax
         if (flag)
             *flag = true;
         else if (id == OPERAND ? add_word(arguments, syntax, optarg, error) < 0
-                               : set_value(arguments, id, optarg, error) < 0)
+                               : set_value(arguments, id, optarg ? optarg : "", error) < 0)
             return -1;
     }
     return 0;
@@ -341,6 +419,7 @@ int arguments_parse(struct arguments *arguments, const struct syntax *syntax, in
         .secrets = json_object(),
         .hosts = json_array(),
         .resources = json_object(),
+        .build = json_pack("{s[]}", "tags"),
     };
     if (read_options(arguments, syntax, argc, argv, error) < 0)
         return -1;
@@ -385,4 +464,5 @@ void arguments_release(struct arguments *arguments)
     json_decref(arguments->secrets);
     json_decref(arguments->hosts);
     json_decref(arguments->resources);
+    json_decref(arguments->build);
 }

@@ -25,6 +25,7 @@ enum {
     TAKES_ROLLBACK = 1 << 14,
     TAKES_IDLE = 1 << 15,
     TAKES_KEEP = 1 << 16,
+    TAKES_BUILD = 1 << 17,
 };
 
 struct syntax {
@@ -60,6 +61,9 @@ struct arguments {
     const char *rate;
     const char *count;
     const char *idle_action;
+    const char *file;
+    const char *archive;
+    const char *login;
     uint64_t keep; /* or 0 */
     /* Durations, as the API wants them. */
     char *timeout;
@@ -71,6 +75,7 @@ struct arguments {
     json_t *secrets;        /* variables and the names of their secrets */
     json_t *hosts;
     json_t *resources;
+    json_t *build; /* the options that are members of a request for a build */
 };
 
 /* argv[0] is the verb. Release the arguments even after a failure. */

@@ -161,9 +161,13 @@ static size_t on_content(char *data, UNUSED size_t one, size_t size, void *conte
 {
     struct attempt *attempt = context;
     const struct transfer *download = attempt->request->download;
+    const struct reply_reader *reader = attempt->request->reader;
 
     curl_easy_getinfo(attempt->client->curl, CURLINFO_RESPONSE_CODE, &attempt->status);
-    if (download && is_success(attempt->status)) {
+    if (reader && is_success(attempt->status)) {
+        if (reader->read(reader->context, span_of(data, size), attempt->error) == 0)
+            return size;
+    } else if (download && is_success(attempt->status)) {
         if (fd_write_all(download->fd, span_of(data, size)) == 0)
             return size;
         error_set_errno(attempt->error, "cannot write");
@@ -250,7 +254,7 @@ static int perform(struct attempt *attempt)
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, attempt);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, request->reader ? 0L : 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
     if (body)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);

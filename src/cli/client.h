@@ -8,6 +8,7 @@
 
 #include "base/id.h"
 #include "base/json.h"
+#include "base/span.h"
 #include "cli/local.h"
 
 /* A zeroed client is unconnected. */
@@ -40,12 +41,19 @@ struct transfer {
     int64_t size; /* of an upload */
 };
 
+/* Gets the content of a success as it arrives, however long it falls silent. */
+struct reply_reader {
+    int (*read)(void *context, struct span bytes, struct error *error);
+    void *context;
+};
+
 struct request {
     const char *method;
     const char *path;
     const json_t *body;
     const struct transfer *upload;
     const struct transfer *download; /* only a success is written to it */
+    const struct reply_reader *reader;
     const char *idempotency_key;
     unsigned wait_seconds;
     /* For a call whose answer must be known in order to clean up. */

@@ -33,6 +33,7 @@ client_command command_env;
 client_command command_key_create;
 client_command command_key_ls;
 client_command command_key_rm;
+client_command command_template_build;
 client_command command_template_ls;
 client_command command_template_show;
 client_command command_template_tag;

@@ -223,6 +223,16 @@ static char *copy_text(const char *text)
     return text ? xstrdup(text) : NULL;
 }
 
+/* What needs a large sandbox to run in mostly needs one to be built in. */
+static struct shape usual_builder_shape(struct shape sandbox)
+{
+    const struct shape usual = SHAPE_DEFAULT;
+
+    return (struct shape){GREATER(sandbox.vcpu, usual.vcpu),
+                          GREATER(sandbox.memory_mib, usual.memory_mib),
+                          GREATER(sandbox.disk_mib, usual.disk_mib)};
+}
+
 static struct build_work *work_new(struct build *build, const struct build_request *request)
 {
     struct build_work *work = NEW(struct build_work);
@@ -243,7 +253,7 @@ static struct build_work *work_new(struct build *build, const struct build_reque
         .registries = json_deep_copy(request->registries),
         .network_policy = json_deep_copy(request->network_policy),
         .placeholders = json_object(),
-        .builder_shape = shape_or(request->builder, SHAPE_DEFAULT),
+        .builder_shape = shape_or(request->builder, usual_builder_shape(config->shape)),
         .config = *config,
         .uploads = json_object(),
         .templates = json_object(),

@@ -31,10 +31,10 @@ struct build_request {
     bool pulls_again;
     uint32_t timeout_s;
 
-    json_t *registries;     /* {"host": {"username", "password"}}; host "" is any that FROM names */
+    json_t *registries;     /* {"host": {"username", "password"}} */
     json_t *network_policy; /* of RUN steps; without one they reach all public addresses */
     json_t *secrets;        /* {"VAR": "secret name"}, for RUN steps */
-    struct shape builder;   /* of the VMs that build */
+    struct shape builder;   /* of the VMs that build; by default no smaller than the release's */
 
     /* Of the release. `user` and `workdir` override the recipe's; `env` and `inherited` are unused.
      */

@@ -9,7 +9,6 @@
 
 #define REFERENCE_MAX 512
 #define REFERENCE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@"
-#define DEFAULT_REGISTRY "docker.io"
 
 struct held_release {
     struct release *release;
@@ -163,16 +162,6 @@ static int unpack(struct build_work *work, const struct build_job *job, json_t *
     return 0;
 }
 
-static json_t *find_login(const struct build_work *work, const char *reference, bool is_base)
-{
-    AUTO_FREE char *first = xstrndup(reference, strcspn(reference, "/"));
-    bool is_host =
-        strchr(reference, '/') && (strpbrk(first, ".:") || text_equal(first, "localhost"));
-    json_t *login = json_object_get(work->registries, is_host ? first : DEFAULT_REGISTRY);
-
-    return login || !is_base ? login : json_object_get(work->registries, "");
-}
-
 /* skopeo refuses a tag beside a digest, where Docker ignores it. */
 static json_t *without_needless_tag(const char *reference)
 {
@@ -185,9 +174,9 @@ static json_t *without_needless_tag(const char *reference)
     return json_sprintf("%.*s%s", (int)(tag - reference), reference, digest);
 }
 
-static int pull(struct build_work *work, const char *reference, bool is_base, json_t **image,
-                struct error *error)
+static int pull(struct build_work *work, const char *reference, json_t **image, struct error *error)
 {
+    AUTO_FREE char *registry = image_registry(reference);
     size_t length = strspn(reference, REFERENCE_CHARACTERS);
     const char *username;
     const char *password;
@@ -198,7 +187,7 @@ static int pull(struct build_work *work, const char *reference, bool is_base, js
     AUTO_JSON json_t *action =
         json_pack("{ss so}", "do", "pull", "image", without_needless_tag(reference));
     AUTO_JSON json_t *extras = NULL;
-    if (json_unpack(find_login(work, reference, is_base), "{ss ss}", "username", &username,
+    if (json_unpack(json_object_get(work->registries, registry), "{ss ss}", "username", &username,
                     "password", &password) == 0)
         extras = json_pack("{ss++}", "credentials", username, ":", password);
 
@@ -226,7 +215,7 @@ static int find(struct build_work *work, enum recipe_origin origin, const char *
 
         return unpack(work, &job, image, error);
     } else {
-        return pull(work, from, is_base, image, error);
+        return pull(work, from, image, error);
     }
     return *image ? 0 : -1;
 }

@@ -123,3 +123,12 @@ bool source_is_remote(const char *source)
 {
     return strstr(source, "://") || text_after(source, "git@");
 }
+
+char *image_registry(const char *reference)
+{
+    AUTO_FREE char *first = xstrndup(reference, strcspn(reference, "/"));
+    bool is_host =
+        strchr(reference, '/') && (strpbrk(first, ".:") || text_equal(first, "localhost"));
+
+    return is_host ? TAKE(first) : xstrdup("docker.io");
+}

@@ -72,6 +72,9 @@ struct recipe *recipe_new(enum recipe_origin origin, const char *from);
 /* Harmless on NULL. */
 void recipe_free(struct recipe *recipe);
 
+/* The host, with its port, of the registry that holds an image. The caller frees it. */
+char *image_registry(const char *reference);
+
 /*
  * A stage's scope is a JSON object. It starts with what its base has of these, and steps change it:
  *   "env"                          an object of strings, which is always there
