@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -49,6 +50,13 @@ bool text_parse_number(struct span digits, uint64_t max, uint64_t *value)
     }
     *value = sum;
     return true;
+}
+
+char *text_make_lower(char *text)
+{
+    for (char *letter = text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return text;
 }
 
 void text_hex(char *to, struct span bytes)

@@ -20,6 +20,9 @@ MUST_CHECK bool text_parse_number(struct span digits, uint64_t max, uint64_t *va
 /* Writes 2 * bytes.length lower-case digits and a NUL. */
 void text_hex(char *to, struct span bytes);
 
+/* ASCII letters only. Returns `text`. */
+char *text_make_lower(char *text);
+
 bool text_is_utf8(struct span bytes);
 /* Replaces each byte that is not part of valid UTF-8 with '?'. */
 void text_make_utf8(char *text);

@@ -5,6 +5,7 @@ cli_sources = files(
   'build.c',
   'client.c',
   'context.c',
+  'config_file.c',
   'copy.c',
   'data_directory.c',
   'dial.c',
@@ -33,4 +34,4 @@ cli_sources = files(
 )
 
 # For tests and fuzzers.
-settings = declare_dependency(sources: files('settings.c'), dependencies: core)
+settings = declare_dependency(sources: files('config_file.c', 'settings.c'), dependencies: [core, http])

@@ -10,10 +10,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "cli/config_file.h"
 #include "cli/data_directory.h"
 #include "cli/lease.h"
 #include "cli/local.h"
 #include "cli/network.h"
+#include "cli/print.h"
 #include "cli/settings.h"
 #include "core/launcher.h"
 #include "core/secret.h"
@@ -28,6 +30,7 @@ static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct server {
     struct settings settings;
+    struct buffer config_text; /* which the settings point into */
     char *path;
     int directory;
     struct http_listener *listener;
@@ -203,14 +206,28 @@ static void run(struct server *server)
     await_launcher(server);
 }
 
+static int read_settings(struct server *server, int argc, char **argv, struct error *error)
+{
+    struct settings *settings = &server->settings;
+    struct buffer *text = &server->config_text;
+
+    if (settings_parse(settings, argc, argv, error) < 0)
+        return -1;
+    if (!settings->config_path || settings->wants_help)
+        return 0;
+    if (file_read(AT_FDCWD, settings->config_path, CONFIG_FILE_MAX, text, error) < 0)
+        return -1;
+    return settings_parse_file(settings, (char *)buffer_text(text), text->length, error);
+}
+
 int command_serve(int argc, char **argv)
 {
     static struct server server = {.directory = -1};
     struct settings *settings = &server.settings;
     struct error error;
 
-    if (settings_parse(settings, argc, argv, &error) < 0) {
-        fprintf(stderr, "airlock: %s; see `airlock serve --help`\n", error.message);
+    if (read_settings(&server, argc, argv, &error) < 0) {
+        print_complaint("%s; see `airlock serve --help`", error.message);
         return EXIT_USAGE;
     }
     if (settings->wants_help) {
@@ -218,6 +235,8 @@ int command_serve(int argc, char **argv)
         settings_describe(stdout);
         return EXIT_SUCCESS;
     }
+    if (settings->wants_check)
+        return EXIT_SUCCESS;
 
     signal(SIGPIPE, SIG_IGN);
     settings->core.on_ready = on_ready;

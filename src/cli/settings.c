@@ -2,9 +2,12 @@
 
 #include <getopt.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/text.h"
+#include "cli/config_file.h"
 #include "core/template.h"
+#include "http/listener.h"
 #include "proto/address.h"
 
 #define DEFAULT_POOL_SIZE 2
@@ -37,6 +40,17 @@ static int read_range(void *field, char *value, struct error *error)
     return read_another(field, value, error);
 }
 
+static int read_address(void *field, char *value, struct error *error)
+{
+    return http_listener_check_address(value, error) < 0 ? -1 : read_text(field, value, error);
+}
+
+static int read_runtime(void *field, char *value, struct error *error)
+{
+    return runtime_check_name(text_make_lower(value), error) < 0 ? -1
+                                                                 : read_text(field, value, error);
+}
+
 static int read_domain(void *field, char *value, struct error *error)
 {
     size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-.");
@@ -50,9 +64,14 @@ static int read_domain(void *field, char *value, struct error *error)
     return read_text(field, value, error);
 }
 
-static int read_flag(void *field, UNUSED char *value, UNUSED struct error *error)
+/* Only a config file gives it a value. */
+static int read_flag(void *field, char *value, struct error *error)
 {
-    *(bool *)field = true;
+    bool is_set = !value || strcasecmp(value, "true") == 0;
+
+    if (!is_set && strcasecmp(value, "false") != 0)
+        return FAIL(error, ERROR_INVALID, "'%s' is neither true nor false", value);
+    *(bool *)field = is_set;
     return 0;
 }
 
@@ -140,8 +159,12 @@ static const struct setting {
     setting_reader *read;
     size_t field;
     const char *help; /* NULL if it is not for users */
+    bool is_never_a_key;
 } table[] = {
-    {"listen", "HOST:PORT", read_text, FIELD(listen), "where to listen (127.0.0.1:8080)"},
+    {"config", "FILE", read_text, FIELD(config_path),
+     "read these options from lines of `name = value`; flags override them", true},
+    {"check", NULL, read_flag, FIELD(wants_check), "only check the options, and exit", true},
+    {"listen", "HOST:PORT", read_address, FIELD(listen), "where to listen (127.0.0.1:8080)"},
     {"domain", "NAME[:PORT]", read_domain, FIELD(domain),
      "guest ports are <port>-<id>.NAME (localhost, with the port that the client used)"},
     {"tls-cert", "FILE", read_text, FIELD(certificate), "serve TLS with this PEM chain"},
@@ -150,7 +173,7 @@ static const struct setting {
      "database, keys and VMs ($AIRLOCK_DATA_DIR)"},
     {"secrets-key", "FILE", read_text, FIELD(core.secrets_key_path),
      "encrypt secrets under this key, 64 hex digits (secrets.key in the data directory)"},
-    {"runtime", "NAME", read_text, FIELD(runtime), "auto, firecracker or qemu (auto)"},
+    {"runtime", "NAME", read_runtime, FIELD(runtime), "auto, firecracker or qemu (auto)"},
     {"pool", "TEMPLATE=N", read_pool, FIELD(pools),
      "keep N VMs warm (base=2); add ,vcpu=N ,memory=MIB or ,disk=MIB for another shape"},
     {"upstream-ca", "FILE", read_another, FIELD(core.upstream_roots),
@@ -174,9 +197,11 @@ static const struct setting {
      "requests per disk and second (50000)"},
     {"network-rate", "MIB", read_rate, FIELD(core.rates.network_mib),
      "per sandbox, direction and second, on Firecracker (256)"},
-    {"help", NULL, read_flag, FIELD(wants_help), "show this"},
-    {"embedded", NULL, read_flag, FIELD(core.ephemeral), NULL},
+    {"help", NULL, read_flag, FIELD(wants_help), "show this", true},
+    {"embedded", NULL, read_flag, FIELD(core.ephemeral), NULL, true},
 };
+
+_Static_assert(ARRAY_SIZE(table) <= SETTINGS_MAX, "each setting needs room in `is_flagged`");
 
 static void set_defaults(struct settings *settings)
 {
@@ -190,6 +215,13 @@ static void set_defaults(struct settings *settings)
                  .pool_count = 1},
         .pools = {{.template_name = TEMPLATE_BASE, .size = DEFAULT_POOL_SIZE}},
     };
+}
+
+static int check_together(const struct settings *settings, struct error *error)
+{
+    if (!settings->certificate != !settings->key)
+        return FAIL(error, ERROR_INVALID, "--tls-cert and --tls-key go together");
+    return 0;
 }
 
 int settings_parse(struct settings *settings, int argc, char **argv, struct error *error)
@@ -212,12 +244,72 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
             settings->wants_help = true;
         else if (table[index].read((char *)settings + table[index].field, optarg, error) < 0)
             return FAIL_WRAP(error, "--%s", table[index].name);
+        else
+            settings->is_flagged[index] = true;
     }
     if (optind < argc)
         return FAIL(error, ERROR_INVALID, "'%s' is not an option", argv[optind]);
-    if (!settings->certificate != !settings->key)
-        return FAIL(error, ERROR_INVALID, "--tls-cert and --tls-key go together");
-    return 0;
+    return settings->config_path ? 0 : check_together(settings, error);
+}
+
+static const struct setting *find_key(const char *key, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+        if (text_equal(table[i].name, key) && !table[i].is_never_a_key)
+            return &table[i];
+    }
+    if (text_after(key, "--"))
+        error_set(error, ERROR_INVALID, "write '%s' without its dashes", key);
+    else
+        error_set(error, ERROR_INVALID, "there is no key '%s'", key);
+    return NULL;
+}
+
+/* Whether a second value would silently take the place of the first. */
+static bool holds_one_value(const struct setting *setting)
+{
+    static setting_reader *const readers[] = {read_text, read_address, read_runtime, read_domain,
+                                              read_flag, read_rate,    read_quota,   read_ratio};
+
+    for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
+        if (setting->read == readers[i])
+            return true;
+    }
+    return false;
+}
+
+static int read_keys(struct settings *settings, struct config_file *file, struct error *error)
+{
+    unsigned lines[ARRAY_SIZE(table)] = {0};
+    struct settings overridden; /* a mistake must not lie in wait behind a flag */
+    struct config_entry entry;
+    int found;
+
+    set_defaults(&overridden);
+    while ((found = config_file_next(file, &entry, error)) > 0) {
+        const struct setting *setting = find_key(entry.key, error);
+        if (!setting)
+            return -1;
+
+        ptrdiff_t index = setting - table;
+        struct settings *target = settings->is_flagged[index] ? &overridden : settings;
+        if (lines[index] && holds_one_value(setting))
+            return FAIL(error, ERROR_INVALID, "%s is set on line %u already", entry.key,
+                        lines[index]);
+        if (setting->read((char *)target + setting->field, entry.value, error) < 0)
+            return FAIL_WRAP(error, "%s", entry.key);
+        lines[index] = file->line;
+    }
+    return found;
+}
+
+int settings_parse_file(struct settings *settings, char *text, size_t length, struct error *error)
+{
+    struct config_file file = config_file_of(text, length);
+
+    if (read_keys(settings, &file, error) < 0)
+        return FAIL_WRAP(error, "%s:%u", settings->config_path, file.line);
+    return check_together(settings, error) < 0 ? FAIL_WRAP(error, "%s", settings->config_path) : 0;
 }
 
 void settings_describe(FILE *to)

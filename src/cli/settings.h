@@ -7,9 +7,13 @@
 
 #define POOLS_MAX 32
 #define POOL_SIZE_MAX 1024
+#define SETTINGS_MAX 64
 
-/* Text points into the arguments. */
+/* Text points into the arguments, or into the config file's text. */
 struct settings {
+    const char *config_path; /* or NULL */
+    bool wants_check;
+    bool is_flagged[SETTINGS_MAX]; /* which options the command line gave */
     const char *listen;
     const char *domain;         /* or NULL */
     const char *data_directory; /* NULL for the default */
@@ -24,4 +28,9 @@ struct settings {
 
 /* May write into the arguments. argv[0] is the command's name. */
 int settings_parse(struct settings *settings, int argc, char **argv, struct error *error);
+/*
+ * Has to follow if there is a `config_path`. Adds the keys for which no flag was given. `text` has
+ * a NUL after its `length` bytes, and is written into. An error starts with FILE:LINE.
+ */
+int settings_parse_file(struct settings *settings, char *text, size_t length, struct error *error);
 void settings_describe(FILE *to);

@@ -45,6 +45,20 @@ static bool parse_address(const char *text, union address *address)
     return inet_pton(AF_INET, numbers, &address->v4.sin_addr) == 1;
 }
 
+static int read_address(const char *text, union address *address, struct error *error)
+{
+    if (parse_address(text, address))
+        return 0;
+    return FAIL(error, ERROR_INVALID,
+                "cannot listen on \"%s\": write it as 127.0.0.1:8080, [::1]:8080 or localhost:8080",
+                text);
+}
+
+int http_listener_check_address(const char *address, struct error *error)
+{
+    return read_address(address, &(union address){0}, error);
+}
+
 static void describe(struct http_listener *listener, const union address *address)
 {
     const char *scheme = listener->tls ? "https" : "http";
@@ -68,11 +82,8 @@ static int bind_socket(struct http_listener *listener, const char *text, struct 
     const int on = 1;
     const int silence = PROBE_AFTER_SECONDS;
 
-    if (!parse_address(text, &address))
-        return FAIL(error, ERROR_INVALID,
-                    "cannot listen on \"%s\": write it as 127.0.0.1:8080, [::1]:8080 or "
-                    "localhost:8080",
-                    text);
+    if (read_address(text, &address, error) < 0)
+        return -1;
     listener->fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* Accepted sockets inherit the options. */
     if (listener->fd < 0 ||

@@ -14,6 +14,8 @@ struct http_listener;
  */
 struct http_listener *http_listener_open(const char *address, const char *certificate_file,
                                          const char *key_file, struct error *error);
+/* Only its form. */
+int http_listener_check_address(const char *address, struct error *error);
 /* Harmless on NULL. */
 void http_listener_free(struct http_listener *listener);
 

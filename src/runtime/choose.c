@@ -55,15 +55,22 @@ static int try_runtime(const struct runtime *runtime, struct choice *choice, str
     return -1;
 }
 
+int runtime_check_name(const char *wanted, struct error *error)
+{
+    if (runtime_find(wanted) || text_equal(wanted, "auto"))
+        return 0;
+    return FAIL(error, ERROR_INVALID, "there is no runtime '%s'; use auto, firecracker or qemu",
+                wanted);
+}
+
 int runtime_choose(const char *wanted, struct choice *choice, struct error *error)
 {
     const struct runtime *named = runtime_find(wanted);
     struct error obstacle = {0};
 
     *choice = (struct choice){.reason = "it was asked for"};
-    if (!named && !text_equal(wanted, "auto"))
-        return FAIL(error, ERROR_INVALID, "there is no runtime '%s'; use auto, firecracker or qemu",
-                    wanted);
+    if (runtime_check_name(wanted, error) < 0)
+        return -1;
     choice->kvm = kvm_check(&obstacle) == 0;
 
     if (choice->kvm && named != &runtime_qemu &&

@@ -14,6 +14,8 @@ struct choice {
 /* Fails, saying how to fix it, unless KVM can run a stock kernel for this user. */
 int kvm_check(struct error *error);
 
+/* Whether runtime_choose knows the name. It looks at nothing on the host. */
+int runtime_check_name(const char *wanted, struct error *error);
 /*
  * `wanted` is a runtime's name or "auto", which prefers Firecracker, then QEMU with KVM, then
  * emulation. A named runtime is never replaced by another.

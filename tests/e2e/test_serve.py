@@ -42,6 +42,16 @@ def test_no_server_starts_under_a_ceiling_with_a_mistake(make_server, tmp_path, 
     assert complaint in refusal(server.command)
 
 
+def test_a_config_file_is_checked_line_by_line(tmp_path):
+    path = tmp_path / "airlock.conf"
+    check = [AIRLOCK, "serve", "--config", path, "--check"]
+    assert f"cannot read {path}" in refusal(check, status=2)
+    path.write_text("# Warm VMs\npool = base=1\n")
+    assert refusal(check, status=0) == ""
+    path.write_text("# Warm VMs\npool = base\n")
+    assert f"{path}:2: pool: expected TEMPLATE=N" in refusal(check, status=2)
+
+
 def test_a_pool_needs_a_template_that_exists(make_server):
     server = make_server("--pool", "missing=1", start=False)
     assert "there is no template 'missing'" in refusal(server.command)

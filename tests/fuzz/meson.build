@@ -7,6 +7,7 @@ fuzz_targets = {
   'session_input': [native_parsers],
   'api_parsers': [native_parsers],
   'channel': [proto],
+  'config_file': [settings],
   'credentials': [gateway_secrets],
   'decode': [http_decode],
   'delta': [proto, zstd, declare_dependency(sources: '../../src/core/delta.c')],
