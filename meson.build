@@ -78,12 +78,25 @@ subdir('src/api/e2b')
 subdir('src/api/front')
 subdir('src/cli')
 
-# The programs lie side by side, which is how they find each other.
-executable('airlock', cli_sources, dependencies: [dependency('libarchive'), front, libcurl, recipe, threads])
-executable('airlock-launcher', launcher_sources, dependencies: [filter, proto])
-executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime])
-executable('airlock-gateway', 'src/gateway/main.c', dependencies: gateway)
-executable('airlock-dialer', dialer_sources, dependencies: [cares, filter, libuv, policy, proto])
+# The programs lie side by side, which is how they find each other. So they do when installed.
+programs_directory = get_option('libexecdir') / 'airlock'
+beside = {'install': true, 'install_dir': programs_directory}
+
+airlock = executable(
+  'airlock',
+  cli_sources,
+  dependencies: [dependency('libarchive'), front, libcurl, recipe, threads],
+  kwargs: beside,
+)
+executable('airlock-launcher', launcher_sources, dependencies: [filter, proto], kwargs: beside)
+executable('airlock-keeper', keeper_sources, dependencies: [filter, proto, runtime], kwargs: beside)
+executable('airlock-gateway', 'src/gateway/main.c', dependencies: gateway, kwargs: beside)
+executable(
+  'airlock-dialer',
+  dialer_sources,
+  dependencies: [cares, filter, libuv, policy, proto],
+  kwargs: beside,
+)
 executable(
   'airlock-builder',
   builder_sources,
@@ -93,6 +106,7 @@ executable(
   c_args: '-fno-sanitize=all',
   link_args: ['-fno-sanitize=all', '-static', '-s', '-Wl,--gc-sections'],
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'],
+  kwargs: beside,
 )
 shared_module(
   'airlock-qemu-shim',
@@ -102,17 +116,20 @@ shared_module(
   c_args: '-fno-sanitize=all',
   link_args: '-fno-sanitize=all',
   override_options: ['b_sanitize=none'],
+  kwargs: beside,
 )
 foreach script : ['airlock-prepare', 'airlock-template-base']
-  import('fs').copyfile('templates' / script)
+  import('fs').copyfile('templates' / script, kwargs: beside)
 endforeach
+import('fs').copyfile('scripts/install-firecracker', 'airlock-install-firecracker', kwargs: beside)
 custom_target(
   input: agent,
   output: 'airlock-agent.cpio',
   command: [pack_initramfs, '@INPUT@', '@OUTPUT@'],
-  build_by_default: true,
+  kwargs: beside,
 )
 
+subdir('packaging')
 subdir('bench')
 subdir('tests/e2e/probe')
 subdir('tests/unit')

@@ -1,12 +1,15 @@
 # shellcheck shell=bash
 # Installing and building, for the scripts beside this directory. They run in the repository's root.
 
-readonly BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkgconf
-    libbrotli-dev libc-ares-dev libcurl4-openssl-dev libjansson-dev libnghttp2-dev libseccomp-dev
-    libsqlite3-dev libssl-dev libuv1-dev libzstd-dev zlib1g-dev
-    libacl1-dev libarchive-dev libbz2-dev liblzma-dev nettle-dev)
+# These are also linked into the static programs that run in guests.
+readonly STATIC_PACKAGES=(libacl1-dev libarchive-dev libbz2-dev libc6-dev libjansson-dev liblzma-dev
+    libzstd-dev nettle-dev zlib1g-dev)
+readonly BUILD_PACKAGES=(gcc meson ninja-build pkgconf "${STATIC_PACKAGES[@]}"
+    libbrotli-dev libc-ares-dev libcurl4-openssl-dev libnghttp2-dev libseccomp-dev libsqlite3-dev
+    libssl-dev libuv1-dev)
 readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86 skopeo)
 readonly TEST_PACKAGES=(btrfs-progs busybox-static clang clang-format clang-tidy curl git
+    bash-completion fish man-db zsh
     libclang-rt-dev libcmocka-dev musl-tools openssl python3-venv shellcheck xfsprogs
     docker-registry)
 
@@ -71,12 +74,13 @@ install_test_tools() {
         npm ci --prefix tests --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
-# Sets up one of the three build directories, unless that has been done.
+# Sets up one of the build directories, unless that has been done.
 configure() {
     local output options=() compiler=${CC:-cc}
     [[ ! -e $1/build.ninja ]] || return 0
     case $1 in
     build-fuzz) options=(-Dfuzz=true) compiler=clang ;;
+    build-package) options=(--prefix=/usr -Dunit_tests=disabled) ;;
     build-sanitize) options=('-Db_sanitize=address,undefined' -Dc_args=-fno-sanitize-recover=all) ;;
     esac
     output=$(CC=$compiler meson setup "$1" "${options[@]}" 2>&1) || {

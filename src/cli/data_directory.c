@@ -41,6 +41,11 @@ char *data_directory_default(void)
     return default_directory("AIRLOCK_DATA_DIR", "XDG_DATA_HOME", ".local/share");
 }
 
+const char *data_directory_of_service(void)
+{
+    return variable("AIRLOCK_DATA_DIR") ? NULL : "/var/lib/airlock";
+}
+
 char *cache_directory_default(void)
 {
     return default_directory("AIRLOCK_CACHE_DIR", "XDG_CACHE_HOME", ".cache");

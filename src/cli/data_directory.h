@@ -12,6 +12,9 @@
 char *data_directory_default(void);
 char *cache_directory_default(void);
 
+/* That of airlock.service, or NULL if AIRLOCK_DATA_DIR has chosen a directory. */
+const char *data_directory_of_service(void);
+
 /* Runs airlock-prepare, which shows its progress, if the cache lacks the kernel or the template. */
 bool cache_is_prepared(const char *cache);
 int cache_prepare(const char *cache, struct error *error);

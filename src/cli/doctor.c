@@ -84,8 +84,10 @@ static enum verdict check_vmm(const struct runtime *runtime, const char *remedy,
 
 static enum verdict check_firecracker(struct finding *finding)
 {
-    return check_vmm(&runtime_firecracker, "on a host with KVM, scripts/quickstart installs it",
-                     finding);
+    AUTO_FREE char *script = program_sibling("airlock-install-firecracker");
+    AUTO_FREE char *remedy = xprintf("on a host with KVM, %s installs it", script);
+
+    return check_vmm(&runtime_firecracker, remedy, finding);
 }
 
 static enum verdict check_qemu(struct finding *finding)
@@ -268,7 +270,7 @@ int command_doctor(int argc, char **argv)
 
     if (argc > 1 && !as_json) {
         fputs("usage: airlock doctor [--json]\n\nSay what this host can do, and how to fix what it "
-              "cannot. Exits with 1 if no sandbox can run.\n",
+              "cannot. Exits with 1 if no sandbox can run.\n\n  --json  print JSON\n",
               wants_help ? stdout : stderr);
         return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
     }

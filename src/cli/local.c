@@ -57,16 +57,23 @@ static int read_address(struct local_server *server, int directory, const char *
 int local_server_find(struct local_server *server, struct error *error)
 {
     AUTO_FREE char *path = data_directory_default();
+    const char *service_path = data_directory_of_service();
     AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (directory < 0 && errno != ENOENT)
         return FAIL_ERRNO(error, "cannot open the data directory %s", path);
-    if (directory < 0 || !data_directory_is_locked(directory))
-        return FAIL(error, ERROR_UNAVAILABLE,
-                    "no server runs on %s; start `airlock serve`, or set AIRLOCK_URL and "
-                    "AIRLOCK_API_KEY",
-                    path);
-    return read_address(server, directory, path, error);
+    if (directory >= 0 && data_directory_is_locked(directory))
+        return read_address(server, directory, path, error);
+
+    /* Only root and the service's user can open it. */
+    AUTO_CLOSE int service =
+        service_path ? open(service_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (service >= 0 && data_directory_is_locked(service))
+        return read_address(server, service, service_path, error);
+    return FAIL(error, ERROR_UNAVAILABLE,
+                "no server runs on %s; start `airlock serve`, or set AIRLOCK_URL and "
+                "AIRLOCK_API_KEY",
+                path);
 }
 
 /* In a session of its own, it gets neither our terminal's signals nor our pipes. */

@@ -18,7 +18,7 @@ struct local_server {
     pid_t pid;
 };
 
-/* Finds a running `airlock serve`. */
+/* Finds a running `airlock serve`: this user's, or else airlock.service. */
 int local_server_find(struct local_server *server, struct error *error);
 /* Failing that, shares an embedded server with other `airlock run`s, and waits until it is ready.
  */

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/socket.h"
 #include "cli/config_file.h"
 #include "cli/data_directory.h"
 #include "cli/lease.h"
@@ -77,6 +79,21 @@ static void on_no_lease(struct leases *leases)
     stop(CONTAINER_OF(leases, struct server, leases));
 }
 
+/* To the runs that share an embedded server, or else to systemd. */
+static void announce_ready(struct server *server)
+{
+    const char *path = getenv("NOTIFY_SOCKET");
+
+    if (server->has_leases) {
+        leases_announce_ready(&server->leases);
+        return;
+    }
+
+    AUTO_CLOSE int manager = path ? unix_connect(path, SOCK_DGRAM) : -1;
+    if (manager >= 0)
+        unix_send(manager, span_of_text("READY=1"), NULL, 0);
+}
+
 static void on_ready(struct core *core, const struct error *error)
 {
     struct server *server = CONTAINER_OF(core, struct server, core);
@@ -86,8 +103,8 @@ static void on_ready(struct core *core, const struct error *error)
         return;
     }
     log_info("ready");
-    if (server->has_leases)
-        leases_announce_ready(&server->leases);
+    if (server->http)
+        announce_ready(server);
 }
 
 static void report_isolation(const struct server *server)
@@ -170,14 +187,12 @@ static int start(struct server *server, struct error *error)
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
     if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
         return -1;
-    if (!server->settings.core.ephemeral)
-        return 0;
 
-    server->has_leases = true;
-    if (leases_open(&server->leases, &server->loop, on_no_lease, error) < 0)
+    server->has_leases = server->settings.core.ephemeral;
+    if (server->has_leases && leases_open(&server->leases, &server->loop, on_no_lease, error) < 0)
         return -1;
     if (server->core.ready)
-        leases_announce_ready(&server->leases);
+        announce_ready(server);
     return 0;
 }
 

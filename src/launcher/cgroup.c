@@ -11,6 +11,7 @@
 #include "base/text.h"
 
 #define HIERARCHY "/sys/fs/cgroup"
+#define LEAF "airlock.launcher"
 #define CONTROLLERS "+cpu +memory +pids"
 #define CPU_PERIOD_US 100000
 /* Beyond the guest's own: device threads and the keeper; page tables and translated code. */
@@ -26,6 +27,7 @@ static int set(int parent, const char *id, const char *file, uint64_t value, str
     return file_write(parent, path, text, error);
 }
 
+/* Whoever starts us again may be in the leaf that the last launcher moved it to. */
 static int open_own(void)
 {
     AUTO_BUFFER struct buffer listing = {0};
@@ -38,7 +40,8 @@ static int open_own(void)
         AUTO_FREE char *text = xstrndup((const char *)line.data, line.length);
         const char *name = text_after(text, "0::");
         if (name) {
-            AUTO_FREE char *path = xprintf(HIERARCHY "%s", name);
+            AUTO_FREE char *path =
+                xprintf(HIERARCHY "%s%s", name, text_equal(basename(name), LEAF) ? "/.." : "");
             return open(path, O_DIRECTORY | O_CLOEXEC);
         }
     }
@@ -66,11 +69,11 @@ static bool holds_only_us(int cgroup, bool *holds_parent)
 /* A cgroup with controllers for its children can hold no process itself. */
 static int move_us_to_leaf(int cgroup, bool with_parent, struct error *error)
 {
-    if (mkdirat(cgroup, "airlock", 0755) < 0 && errno != EEXIST)
+    if (mkdirat(cgroup, LEAF, 0755) < 0 && errno != EEXIST)
         return FAIL_ERRNO(error, "cannot make a cgroup");
-    if (set(cgroup, "airlock", "cgroup.procs", (uint64_t)getpid(), error) < 0)
+    if (set(cgroup, LEAF, "cgroup.procs", (uint64_t)getpid(), error) < 0)
         return -1;
-    return with_parent ? set(cgroup, "airlock", "cgroup.procs", (uint64_t)getppid(), error) : 0;
+    return with_parent ? set(cgroup, LEAF, "cgroup.procs", (uint64_t)getppid(), error) : 0;
 }
 
 static int open_at_top(struct error *error)

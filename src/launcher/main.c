@@ -4,7 +4,8 @@
  * program running in a jail. It never sees a byte from a guest or from the network.
  *
  * It starts in the data directory, serves the user who owns that, and closes standard error once
- * it listens. It exits when there is neither a server nor a jail.
+ * it listens. It exits when there is neither a server nor a jail. With --socket-activated, systemd
+ * has made its socket.
  */
 #include <errno.h>
 #include <signal.h>
@@ -25,6 +26,8 @@
 #define FIRST_SERVER_TIMEOUT_MS 30000
 /* A server that reads no results for this long is dropped. */
 #define SEND_TIMEOUT_SECONDS 30
+/* Where systemd puts the first socket that it passes. */
+#define ACTIVATED_FD 3
 
 /* A request that is answered once the jails that it killed are gone. */
 struct stop {
@@ -212,7 +215,23 @@ static void serve(struct launcher *launcher)
     }
 }
 
-static int start(struct launcher *launcher, struct error *error)
+/* Callers are checked by uid. A chmod or chown here could be raced with a link. */
+static int make_listener(void)
+{
+    umask(0);
+    unlink(LAUNCHER_SOCKET);
+
+    int listener = unix_listen(LAUNCHER_SOCKET, SOCK_SEQPACKET);
+    umask(022);
+    return listener;
+}
+
+static int inherit_listener(void)
+{
+    return fcntl(ACTIVATED_FD, F_SETFD, FD_CLOEXEC) < 0 ? -1 : ACTIVATED_FD;
+}
+
+static int start(struct launcher *launcher, bool is_activated, struct error *error)
 {
     struct rlimit files;
     struct stat directory;
@@ -226,11 +245,7 @@ static int start(struct launcher *launcher, struct error *error)
     if (jails_open(&launcher->jails, epoll, error) < 0)
         return -1;
 
-    /* Callers are checked by uid. A chmod or chown here could be raced with a link. */
-    umask(0);
-    unlink(LAUNCHER_SOCKET);
-    launcher->listener = unix_listen(LAUNCHER_SOCKET, SOCK_SEQPACKET);
-    umask(022);
+    launcher->listener = is_activated ? inherit_listener() : make_listener();
     if (launcher->listener < 0 || watch(launcher, &launcher->listener) < 0)
         return FAIL_ERRNO(error, "cannot listen on " LAUNCHER_SOCKET);
 
@@ -241,20 +256,21 @@ static int start(struct launcher *launcher, struct error *error)
     return 0;
 }
 
-int main(int argc, UNUSED char **argv)
+int main(int argc, char **argv)
 {
     static struct launcher launcher = {.server = -1};
+    bool is_activated = argc == 2 && text_equal(argv[1], "--socket-activated");
     struct error error;
 
-    if (argc > 1) {
-        fputs("airlock-launcher takes no arguments; `airlock serve` starts it\n", stderr);
+    if (argc > 1 && !is_activated) {
+        fputs("airlock-launcher is started by `airlock serve` or by its systemd unit\n", stderr);
         return 2;
     }
     /* Neither the server's terminal nor its descriptors may tie us to it. */
     setsid();
-    close_range(STDERR_FILENO + 1, ~0U, 0);
+    close_range(is_activated ? ACTIVATED_FD + 1 : STDERR_FILENO + 1, ~0U, 0);
     signal(SIGPIPE, SIG_IGN);
-    if (start(&launcher, &error) < 0) {
+    if (start(&launcher, is_activated, &error) < 0) {
         fputs(error.message, stderr);
         return 1;
     }
