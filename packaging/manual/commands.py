@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 
 COMMAND = re.compile(r"^  ([a-z][a-z -]*?) +([A-Z].*)$", re.MULTILINE)
-OPTION = re.compile(r"^ +(?:-(\w), )?--([\w-]+)(?: ([A-Z]\S*))? +(\S.*)$", re.MULTILINE)
+OPTION = re.compile(r"^ +(?:-(\w), )?--([\w-]+)(?: ([A-Z]\S*))?\s+(\S.*)$", re.MULTILINE)
 VARIABLE = re.compile(r"^  (AIRLOCK_\w+) +(.*)$", re.MULTILINE)
 
 

@@ -20,10 +20,12 @@ from commands import Command, Program
 KINDS = {
     "CHECKPOINT": "checkpoint",
     "CHECKPOINT_ID": "checkpoint",
+    "CONTEXT": "directory",
     "DESTINATION": "file",
     "DIR": "directory",
     "FILE": "file",
     "KEY_ID": "key",
+    "PATH": "file",
     "SANDBOX": "sandbox",
     "SOURCE": "file",
     # From here on the words are the guest's.
