@@ -25,7 +25,7 @@ custom_target(
     'manual/airlock.bash.in',
     'manual/airlock.fish.in',
     'manual/airlock.zsh.in',
-    'manual/commands.py',
+    'manual/cli_help.py',
     'manual/completions.py',
     'manual/man_page.py',
   ),

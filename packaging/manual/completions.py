@@ -14,7 +14,7 @@ In zsh and fish, the first two have a description after each word.
 import shlex
 from collections.abc import Callable, Iterator
 
-from commands import Command, Program
+from cli_help import Command, Program
 
 # By the name that --help gives a value or an operand. The scripts can list each of these kinds.
 KINDS = {

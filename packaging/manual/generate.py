@@ -9,7 +9,7 @@ from pathlib import Path
 
 import completions
 import man_page
-from commands import read_program
+from cli_help import read_program
 
 TEMPLATES = {
     "airlock.1.in": man_page.parts,

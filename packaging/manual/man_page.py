@@ -1,6 +1,6 @@
 """The parts of airlock.1.in that come from the program, in roff."""
 
-from commands import Command, Option, Program
+from cli_help import Command, Option, Program
 
 
 def escape(text: str) -> str:
