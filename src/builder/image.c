@@ -72,19 +72,39 @@ static bool is_for_us(const json_t *platform)
            (!*architecture || text_equal(architecture, "amd64"));
 }
 
+static const char *tag_of(const json_t *descriptor)
+{
+    return text_in(json_object_get(descriptor, "annotations"), "org.opencontainers.image.ref.name");
+}
+
+/* Its entries may be one image's platforms, or several names for one image. */
 static json_t *follow_index(const json_t *index, struct error *error)
 {
+    const json_t *chosen = NULL;
     json_t *descriptor;
     size_t i;
 
     json_array_foreach (json_object_get(index, "manifests"), i, descriptor) {
-        AUTO_FREE char *path = blob_path(descriptor);
+        const json_t *platform = json_object_get(descriptor, "platform");
 
-        if (is_for_us(json_object_get(descriptor, "platform")))
-            return read_document(path, error);
+        if (!is_for_us(platform))
+            continue;
+        if (chosen && !text_equal(tag_of(chosen), tag_of(descriptor)) &&
+            !text_equal(text_in(chosen, "digest"), text_in(descriptor, "digest"))) {
+            error_set(error, ERROR_INVALID,
+                      "the layout holds several images, such as '%s' and '%s'", tag_of(chosen),
+                      tag_of(descriptor));
+            return NULL;
+        }
+        chosen = chosen ? chosen : descriptor;
     }
-    error_set(error, ERROR_INVALID, "there is no image for linux/amd64");
-    return NULL;
+    if (!chosen) {
+        error_set(error, ERROR_INVALID, "there is no image for linux/amd64");
+        return NULL;
+    }
+
+    AUTO_FREE char *path = blob_path(chosen);
+    return read_document(path, error);
 }
 
 /* In the form that `docker save` has: {"Config": path, "Layers": [path]}. */

@@ -9,6 +9,7 @@
 #include "builder/child.h"
 #include "builder/overlay.h"
 #include "guest/account.h"
+#include "proto/login_path.h"
 
 /* A layer above the image's, for what a command needs to see and the image must not keep. */
 #define SCAFFOLD "scaffold"
@@ -88,11 +89,12 @@ static void set_environment(json_t *env, const struct account *account)
     setenv("PATH", BUILDER_DEFAULT_PATH, true);
     json_object_foreach (env, name, value)
         setenv(name, json_string_value(value), true);
+    login_path_keep();
 }
 
 static int execute(void *job, struct error *error)
 {
-    const char *workdir = *text_in(job, "workdir") ? text_in(job, "workdir") : "/";
+    const char *workdir = text_in(job, "workdir");
     AUTO_BUFFER struct buffer arguments = {0};
     struct account account;
     json_t *argument;
@@ -100,10 +102,11 @@ static int execute(void *job, struct error *error)
 
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return FAIL_ERRNO(error, "cannot mount /proc");
-    if (directory_make(workdir, 0755, error) < 0 ||
+    if ((*workdir && directory_make(workdir, 0755, error) < 0) ||
         account_find(text_in(job, "user"), &account, error) < 0)
         return -1;
-    if (chdir(workdir) < 0)
+    /* A user without a home stays in the root. */
+    if (chdir(*workdir ? workdir : account.home) < 0 && *workdir)
         return FAIL_ERRNO(error, "cannot enter %s", workdir);
     /* So that any user can open /dev/stdout. */
     if (fchown(STDERR_FILENO, account.uid, account.gid) < 0)

@@ -62,7 +62,10 @@ static int begin_stage(struct build_work *work, const struct recipe_stage *stage
         build_log_say(work->build, "FROM %s", from);
     work->is_forced = work->ignores_cache;
 
-    return work_find_base(work, &work->images[work->stage], error);
+    int status = work_find_base(work, &work->images[work->stage], error);
+    if (status == 0)
+        recipe_settle_workdir(work->recipe, json_object_get(work->images[work->stage], "scope"));
+    return status;
 }
 
 /* Its key has the digest of the files that it takes, so that others in the context may change. */

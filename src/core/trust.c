@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/egress.h"
+#include "proto/login_path.h"
 
 #define GUEST_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 /* From here update-ca-certificates puts it back into the bundle. */
@@ -31,6 +32,7 @@ void trust_guest_files(const char *root_pem, struct guest_file files[GUEST_FILES
     text_format(files[3].path, sizeof(files[3].path), "/etc/ssl/certs/%08lx.0",
                 X509_subject_name_hash(root));
     files[4] = (struct guest_file){GUEST_RESOLVER_PATH, GUEST_RESOLVER};
+    files[5] = (struct guest_file){LOGIN_PATH_FILE, LOGIN_PATH_SCRIPT};
     X509_free(root);
     BIO_free(text);
 }

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "core/bundle.h"
 
-#define GUEST_FILES_COUNT 5
+#define GUEST_FILES_COUNT 6
 #define GUEST_RESOLVER_PATH "/etc/resolv.conf"
 
 struct guest_file {

@@ -13,6 +13,7 @@
 #include "base/string_list.h"
 #include "guest/account.h"
 #include "guest/workload.h"
+#include "proto/login_path.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_TERM "xterm-256color"
@@ -140,6 +141,7 @@ static void complete_environment(const struct account *account, bool is_terminal
 
     for (size_t i = 0; i < ARRAY_SIZE(defaults); i++)
         CHECK(setenv(defaults[i][0], defaults[i][1], false) == 0);
+    login_path_keep();
     if (is_terminal)
         CHECK(setenv("TERM", DEFAULT_TERM, false) == 0);
 }

@@ -87,11 +87,37 @@ static json_t *expand_run(struct turn *turn)
                      detail(turn, "script"));
 }
 
+/* By convention, since the host reads no image's /etc/passwd. */
+static char *home_of(const char *user)
+{
+    AUTO_FREE char *name = xstrndup(user, strcspn(user, ":"));
+    bool is_root = !*name || text_equal(name, "root") || text_equal(name, "0");
+
+    return is_root ? xstrdup("/root") : xprintf("/home/%s", name);
+}
+
+static char *directory_of(const json_t *scope)
+{
+    const char *workdir = json_string_value(json_object_get(scope, "workdir"));
+
+    if (!workdir)
+        return xstrdup("/");
+    return *workdir ? xstrdup(workdir) : home_of(text_of(scope, "user"));
+}
+
+void recipe_settle_workdir(const struct recipe *recipe, json_t *scope)
+{
+    AUTO_FREE char *fixed = directory_of(scope);
+
+    json_object_set_new(scope, "workdir",
+                        json_string(recipe->starts_at_home ? text_of(scope, "workdir") : fixed));
+}
+
 /* Absolute and clean. */
 static char *resolve(struct turn *turn, const char *path)
 {
-    AUTO_FREE char *joined =
-        xprintf("%s/%s", *path == '/' ? "" : text_of(turn->scope, "workdir"), path);
+    AUTO_FREE char *start = directory_of(turn->scope);
+    AUTO_FREE char *joined = xprintf("%s/%s", *path == '/' ? "" : start, path);
     AUTO_FREE char *clean = path_clean(joined);
 
     if (!*path)

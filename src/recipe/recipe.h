@@ -57,6 +57,8 @@ struct recipe_stage {
 struct recipe {
     struct recipe_stage *stages; /* at least one */
     size_t stage_count;
+    bool is_list;        /* of steps, which have numbers where a Dockerfile's have lines */
+    bool starts_at_home; /* with no WORKDIR, a step starts in the home of its user */
 
     /* For recipe_expand alone. */
     json_t *arguments; /* those that the build was given */
@@ -78,7 +80,7 @@ char *image_registry(const char *reference);
 /*
  * A stage's scope is a JSON object. It starts with what its base has of these, and steps change it:
  *   "env"                          an object of strings, which is always there
- *   "user", "workdir"              strings
+ *   "user", "workdir"              strings; "" is root, and the user's home
  *   "shell", "cmd", "entrypoint"   arrays of arguments
  * recipe_expand may keep other members in it, such as ARGs; they end with the stage.
  *
@@ -94,6 +96,8 @@ char *image_registry(const char *reference);
  *             "unpack": true to extract those sources that are tar archives
  */
 
+/* Decides where a stage starts whose base names no directory. Call it before its first step. */
+void recipe_settle_workdir(const struct recipe *recipe, json_t *scope);
 /* Applies the step to `scope`, and returns its action. The caller adds the line to an error. */
 json_t *recipe_expand(const struct recipe *recipe, const struct recipe_step *step, json_t *scope,
                       struct error *error);
