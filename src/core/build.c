@@ -133,7 +133,7 @@ static void say_where(const struct build *build, struct error *error)
     else if (stage->origin != ORIGIN_ARCHIVE)
         error_wrap(error, "FROM %.*s", QUOTED_STEP_MAX, stage->from);
     if (build->line > 0)
-        error_wrap(error, "line %u", build->line);
+        error_wrap(error, "%s %u", work->recipe->is_list ? "step" : "line", build->line);
 }
 
 static void end_as(struct build *build, enum build_state state)
@@ -305,6 +305,7 @@ struct build *build_start(struct core *core, const struct build_request *request
     build->name = xstrdup(request->name);
     build->tags = json_array_size(request->tags) > 0 ? json_deep_copy(request->tags)
                                                      : json_pack("[s]", TAG_DEFAULT);
+    build->shape = request->config.shape;
     build->ordinal = core_next_ordinal(core);
     build->created_ms = clock_wall_ms();
     build->log = build_log_new();

@@ -69,6 +69,7 @@ struct build {
     char *tenant;
     char *name;
     json_t *tags;
+    struct shape shape; /* as it was asked for */
     int64_t ordinal;
     int64_t created_ms;
     int64_t finished_ms;

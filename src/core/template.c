@@ -28,6 +28,17 @@ struct template *template_find(struct core *core, const char *tenant, const char
     return NULL;
 }
 
+json_t *template_tag_names(const struct template *template, const struct release *release)
+{
+    json_t *names = json_array();
+
+    LIST_EACH (tag, &template->tags, struct tag, node) {
+        if (!release || tag->release == release)
+            json_array_append_new(names, json_string(tag->name));
+    }
+    return names;
+}
+
 struct tag *template_find_tag(const struct template *template, const char *name)
 {
     LIST_EACH (tag, &template->tags, struct tag, node) {

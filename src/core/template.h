@@ -40,6 +40,8 @@ bool template_is_visible(const struct template *template, const char *tenant);
 /* The tenant's own or a built-in one, by name or alias. Fails with ERROR_NOT_FOUND. */
 struct template *template_find(struct core *core, const char *tenant, const char *name,
                                struct error *error);
+/* A new array: of one release, or without one of the whole template. */
+json_t *template_tag_names(const struct template *template, const struct release *release);
 /* NULL if there is none. */
 struct tag *template_find_tag(const struct template *template, const char *name);
 /*

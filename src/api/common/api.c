@@ -34,12 +34,17 @@ struct api *api_new(struct core *core, const char *domain, struct error *error)
     api->core = core;
     api->domain = domain;
     list_init(&api->calls);
-    return load_tokens_key(api->tokens_key, error) < 0 ? NULL : TAKE(api);
+    if (load_tokens_key(api->tokens_key, error) < 0)
+        return NULL;
+    api->announced_builds = json_object();
+    return TAKE(api);
 }
 
 void api_free(struct api *api)
 {
     CHECK(!api || list_is_empty(&api->calls));
+    if (api)
+        json_decref(api->announced_builds);
     free_wiped(api);
 }
 

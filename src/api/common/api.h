@@ -12,6 +12,7 @@ struct api {
     struct core *core;
     const char *domain; /* the operator's, for the hosts of guest ports; or NULL */
     struct list calls;
+    json_t *announced_builds; /* E2B's that wait for their steps, by tenant */
     uint8_t tokens_key[TOKENS_KEY_BYTES];
 };
 

@@ -23,6 +23,7 @@ api_common = declare_dependency(
     'dispatch.c',
     'gathered.c',
     'inquiry.c',
+    'reception.c',
     'secrets.c',
     dependencies: [api_parsers, core],
   ),

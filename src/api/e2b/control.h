@@ -7,6 +7,8 @@
 #include "core/operation.h"
 
 /* Each file of handlers has a table, which is listed in control.c. */
+extern const struct route e2b_build_file_routes[];
+extern const struct route e2b_build_routes[];
 extern const struct route e2b_list_routes[];
 extern const struct route e2b_log_routes[];
 extern const struct route e2b_metric_routes[];
@@ -15,6 +17,8 @@ extern const struct route e2b_pause_routes[];
 extern const struct route e2b_sandbox_routes[];
 extern const struct route e2b_secret_routes[];
 extern const struct route e2b_snapshot_routes[];
+extern const struct route e2b_tag_routes[];
+extern const struct route e2b_template_routes[];
 extern const struct route e2b_timeout_routes[];
 
 /* The caller's sandbox with this E2B id. One that is being deleted is ERROR_NOT_FOUND. */

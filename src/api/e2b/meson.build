@@ -2,6 +2,7 @@
 e2b_parsers = declare_dependency(
   link_with: static_library(
     'e2b-parsers',
+    'build_fields.c',
     'connect_frame.c',
     'file_fields.c',
     'id.c',
@@ -11,15 +12,17 @@ e2b_parsers = declare_dependency(
     'process_fields.c',
     'sandbox_fields.c',
     'upload_body.c',
-    dependencies: [api_parsers, http_decode, policy],
+    dependencies: [api_parsers, http_decode, policy, recipe],
   ),
-  dependencies: [api_parsers, http_decode, policy],
+  dependencies: [api_parsers, http_decode, policy, recipe],
 )
 
 e2b_api = declare_dependency(
   link_with: static_library(
     'e2b-api',
     'await.c',
+    'build_files.c',
+    'builds.c',
     'connect.c',
     'control.c',
     'describe.c',
@@ -43,6 +46,8 @@ e2b_api = declare_dependency(
     'secrets.c',
     'signature.c',
     'snapshots.c',
+    'tags.c',
+    'templates.c',
     'timeouts.c',
     'upload.c',
     dependencies: [api_proxy, e2b_parsers],

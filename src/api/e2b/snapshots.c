@@ -7,6 +7,7 @@
 #include "api/common/fields.h"
 #include "api/e2b/control.h"
 #include "api/e2b/members.h"
+#include "api/e2b/templates.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/snapshot.h"
@@ -54,12 +55,20 @@ static struct snapshot *find(const struct call *call, const char *name)
     return newest;
 }
 
+bool e2b_snapshot_has_name(const struct call *call, const char *name)
+{
+    AUTO_FREE char *plain = without_default_tag(name);
+
+    return find(call, plain) != NULL;
+}
+
 char *e2b_template_reference(const struct call *call, const char *name)
 {
     AUTO_FREE char *plain = without_default_tag(name);
     const struct snapshot *snapshot = find(call, plain);
+    char *special = snapshot ? xstrdup(snapshot->record.id) : e2b_resolve_build_tag(call, plain);
 
-    return snapshot ? xstrdup(snapshot->record.id) : TAKE(plain);
+    return special ? special : TAKE(plain);
 }
 
 static json_t *describe(const struct call *call, const struct snapshot *snapshot)
@@ -157,6 +166,18 @@ static int list_snapshots(struct call *call, struct error *error)
     return e2b_page_reply(call, TAKE(items), NULL);
 }
 
+static int delete_template(struct call *call, const char *name, struct error *error)
+{
+    struct template *template = template_find(call->core, call->tenant, name, error);
+
+    if (!template)
+        return FAIL(error, ERROR_NOT_FOUND, "there is no snapshot or template '%s'", name);
+    if (template_delete(template, error) < 0)
+        return -1;
+    call_audit(call, "template.delete", NULL, json_pack("{ss}", "target", name));
+    return call_reply(call, 204, NULL);
+}
+
 /* By a name, it deletes all that have had it. */
 static int delete_snapshots(struct call *call, struct error *error)
 {
@@ -166,7 +187,7 @@ static int delete_snapshots(struct call *call, struct error *error)
     if (!snapshot && template_name_is_built_in(name))
         return FAIL(error, ERROR_FORBIDDEN, "the template '%s' is built in", name);
     if (!snapshot)
-        return FAIL(error, ERROR_NOT_FOUND, "there is no snapshot '%s'", name);
+        return delete_template(call, name, error);
     for (; snapshot; snapshot = find(call, name)) {
         AUTO_JSON json_t *details = json_pack("{ss}", "target", snapshot->record.id);
 

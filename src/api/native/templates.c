@@ -10,18 +10,6 @@
 #define DIGEST_PREFIX "sha256:"
 #define RELEASE_TEXT_MAX 256
 
-/* Of one release, or without one of the whole template. */
-static json_t *tag_names(const struct template *template, const struct release *release)
-{
-    json_t *names = json_array();
-
-    LIST_EACH (tag, &template->tags, struct tag, node) {
-        if (!release || tag->release == release)
-            json_array_append_new(names, json_string(tag->name));
-    }
-    return names;
-}
-
 static json_t *best_reference(const struct release *release)
 {
     const char *best = NULL;
@@ -50,7 +38,7 @@ static json_t *variant_to_json(const struct release *release)
     // clang-format off
     return json_pack("{so so ss+ ss? ss ss so sI sb so so so}",
                      "reference", best_reference(release),
-                     "tags", tag_names(release->template, release),
+                     "tags", template_tag_names(release->template, release),
                      "content_hash", DIGEST_PREFIX, release->digest,
                      "build_id", *release->build_id ? release->build_id : NULL,
                      "runtime", core_runtime_name(release->core),
@@ -108,7 +96,7 @@ static json_t *template_to_json(const struct template *template)
                      "name", template->name,
                      "description", json_text(template->description),
                      "built_in", template_is_built_in(template),
-                     "tags", tag_names(template, NULL),
+                     "tags", template_tag_names(template, NULL),
                      "variants", variants,
                      "created_at", json_time(created_ms),
                      "updated_at", json_time(updated_ms));

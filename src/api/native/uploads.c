@@ -1,15 +1,8 @@
 /* Archives for builds, named by their SHA-256. */
-#include "api/common/call.h"
+#include "api/common/reception.h"
 #include "api/native/builds.h"
 #include "api/native/routes.h"
-#include "base/memory.h"
 #include "core/upload.h"
-
-struct reception {
-    struct call *call;
-    struct upload *upload; /* NULL once it has failed */
-    uint64_t size;
-};
 
 bool upload_name_is_valid(const char *name)
 {
@@ -47,53 +40,16 @@ static int get_upload(struct call *call, struct error *error)
     return reply_with_upload(call, 200, size);
 }
 
-static void on_body(void *context, struct span content)
+static void reply_stored(struct call *call, uint64_t size)
 {
-    struct reception *reception = context;
-    struct error error;
-
-    reception->size += content.length;
-    if (reception->upload && upload_write(reception->upload, content, &error) < 0) {
-        upload_free(TAKE(reception->upload));
-        call_fail(reception->call, &error);
-    }
-}
-
-static void on_body_end(void *context)
-{
-    struct reception *reception = context;
-    struct error error;
-
-    if (!reception->upload)
-        return;
-    if (upload_finish(reception->upload, &error) < 0)
-        call_fail(reception->call, &error);
-    else
-        reply_with_upload(reception->call, 201, reception->size);
-    upload_free(TAKE(reception->upload));
-}
-
-static void on_close(void *context)
-{
-    AUTO_FREE struct reception *reception = context;
-
-    upload_free(reception->upload);
+    reply_with_upload(call, 201, size);
 }
 
 static int put_upload(struct call *call, struct error *error)
 {
-    static const struct call_watcher watcher = {on_body, on_body_end, .on_close = on_close};
     const char *name = call_upload_name(call, error);
-    struct upload *upload = name ? upload_begin(call->core, call->tenant, name, name, error) : NULL;
 
-    if (!upload)
-        return -1;
-
-    struct reception *reception = NEW(struct reception);
-    *reception = (struct reception){call, upload};
-    call_watch(call, &watcher, reception);
-    http_body_resume(call->exchange);
-    return 0;
+    return name ? call_receive(call, call->tenant, name, name, reply_stored, error) : -1;
 }
 
 const struct route upload_routes[] = {
