@@ -1,13 +1,15 @@
 """Builds from archives and Dockerfiles. network/test_pulls.py has those that use the network."""
 
 import gzip
-import json
+import re
+import socket
 import tarfile
 
 import pytest
 
-from harness import Sandbox, builds, expect, wait_until
-from harness.builds import attempt, build, busybox, docker_save, entry, symlink, tar
+from harness import Sandbox, builds, deadline, expect, wait_until
+from harness.builds import attempt, build, busybox, docker_save, entry, oci_layout, symlink, tar
+from harness.ports import Way, port_session
 from harness.releases import sha256
 
 LOWER = tar(
@@ -59,6 +61,7 @@ WEB = {
     "ready_port": 8000,
 }
 STEPS = 9
+OTHER_IMAGE = {"digest": "sha256:0", "annotations": {"org.opencontainers.image.ref.name": "other"}}
 
 
 def context(note="a note", *more):
@@ -73,10 +76,7 @@ def context(note="a note", *more):
 
 @pytest.fixture(scope="module")
 def own_server(make_module_server, tmp_path_factory):
-    """Its builds can reach nothing, whatever a FROM names."""
-    ceiling = tmp_path_factory.mktemp("builds") / "ceiling.json"
-    ceiling.write_text(json.dumps({"egress": {"default_action": "deny"}}))
-    return make_module_server("--egress-ceiling", ceiling)
+    return make_module_server(*builds.offline(tmp_path_factory.mktemp("builds")))
 
 
 @pytest.fixture(scope="module")
@@ -99,11 +99,11 @@ def builders(server):
     return list(server.data_dir.glob("vms/*"))
 
 
-def test_a_dockerfile_becomes_a_template_that_serves_at_once(api, web):
+def test_a_dockerfile_becomes_a_template_that_serves_at_once(own_server, api, web):
     assert web.counts == (STEPS, 0)
     assert "visible" in web.output
     with Sandbox.create(api, template="web") as sandbox:
-        assert sandbox.sh("wget -qO- http://127.0.0.1:8000/") == "welcome"
+        assert Way.by_session(own_server, port_session(sandbox, 8000)).get().text == "welcome"
         assert sandbox.sh('echo "$A $FROM_IMAGE ${WORD-unset} $(id -un) $(pwd) $(cat mine)"') == (
             "1 yes unset app /home/app/work 1000"
         )
@@ -122,6 +122,18 @@ def test_a_dockerfile_becomes_a_template_that_serves_at_once(api, web):
         assert sandbox.sh("echo /data/* /old/* /www/*.css; cat /was-directory") == (
             "/data/café /data/twin /old/* /www/*.css\nnow a file"
         )
+
+
+def test_a_variable_is_overridden_at_create_and_then_by_a_command(api, web):
+    with Sandbox.create(api, template="web", env={"A": "2"}) as sandbox:
+        assert (sandbox.sh("echo $A"), sandbox.sh("echo $A", env={"A": "3"})) == ("2", "3")
+
+
+def test_a_dockerfile_saved_on_windows_gives_the_same_release(api, web):
+    text = re.sub(r"(?m)^(?!END)[A-Z]+ ", lambda name: f"  {name[0].lower()}", DOCKERFILE)
+    text = text.replace("&& ln", "\\ \n  # a comment\n\n&& ln").replace("\n", "\r\n")
+    again = build(api, "web", context=context(), **{**WEB, "dockerfile": f"\ufeff{text}"})
+    assert (again.counts, again.build["digest"]) == ((0, STEPS), web.build["digest"])
 
 
 def test_an_unchanged_rebuild_starts_no_vm(own_server, api, web):
@@ -177,6 +189,14 @@ def test_uploads_are_verified_and_tenants_see_only_their_own(own_server, api, ti
     assert other.pages("/v1/builds") == []
 
 
+def test_an_upload_past_the_limit_is_refused_before_it_is_sent(own_server):
+    head = f"PUT /v1/uploads/{'0' * 64} HTTP/1.1\r\nHost: a\r\nContent-Length: {(8 << 30) + 1}\r\n"
+    url = own_server.api.base_url
+    with socket.create_connection((url.host, url.port), deadline()) as connection:
+        connection.sendall(f"{head}Authorization: Bearer {own_server.key}\r\n\r\n".encode())
+        assert b"larger than 8192 MiB" in connection.makefile("rb").read()
+
+
 def test_a_builder_counts_against_the_quota(own_server, api, tiny):
     poor = own_server.tenant("poor")
     expect(api.put("/v1/tenants/poor/quota", json={"memory_mib": 512}))
@@ -214,11 +234,17 @@ def test_only_steps_from_the_changed_file_on_run_again(api, web):
         ({"archive": tar(entry("file"))}, "has no index.json"),
         ({"archive": docker_save([LOWER], "arm64")}, "linux/arm64"),
         ({"archive": docker_save([tar(entry("../escaped"))])}, "'..'"),
+        ({"archive": oci_layout([LOWER], [OTHER_IMAGE])}, "several images"),
         ({"archive": docker_save([LOWER[:100_000]])}, "layer 1"),
         ({"dockerfile": "FROM tiny\nCOPY absent /", "context": tar(entry("a"))}, "source absent"),
         (
             {"dockerfile": "FROM tiny\nCOPY out /", "context": tar(symlink("out", "/etc/passwd"))},
             "source out",
+        ),
+        ({"dockerfile": "FROM tiny\nCOPY . /", "context": tar(entry("a/../../b"))}, "../b"),
+        (
+            {"dockerfile": "FROM tiny\nADD a /b", "context": tar(entry("a", tar(entry("../c"))))},
+            "../c",
         ),
         ({"dockerfile": "FROM tiny\nCOPY a /"}, "no context"),
         ({"dockerfile": "FROM tiny\nUSER nobody\nRUN id"}, 'no user "nobody"'),

@@ -13,6 +13,7 @@ from .releases import sha256
 from .wait import deadline
 
 APPLETS = "sh cat echo id ls ln mkdir rm stat httpd wget sleep env touch chmod pwd readlink find"
+APPLETS += " grep chown"
 SMALL = {"memory_mib": 512, "disk_mib": 256}
 OCI = "application/vnd.oci.image"
 
@@ -69,7 +70,8 @@ def docker_save(layers, architecture="amd64", **config):
     )
 
 
-def oci_layout(layers, **config):
+def oci_layout(layers, others=(), **config):
+    """`others` are further entries of its index."""
     blobs = []
 
     def add(kind, content):
@@ -85,13 +87,19 @@ def oci_layout(layers, **config):
     }
     index = {
         "schemaVersion": 2,
-        "manifests": [add("manifest.v1+json", json.dumps(manifest).encode())],
+        "manifests": [add("manifest.v1+json", json.dumps(manifest).encode()), *others],
     }
     return tar(
         entry("oci-layout", '{"imageLayoutVersion": "1.0.0"}'),
         entry("index.json", json.dumps(index)),
         *blobs,
     )
+
+
+def offline(directory):
+    """The flags of a server whose builds can reach nothing, whatever a FROM names."""
+    (directory / "ceiling.json").write_text(json.dumps({"egress": {"default_action": "deny"}}))
+    return "--egress-ceiling", directory / "ceiling.json"
 
 
 def upload(api, content):
