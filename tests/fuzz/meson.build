@@ -6,6 +6,7 @@ endif
 fuzz_targets = {
   'session_input': [native_parsers],
   'api_parsers': [native_parsers],
+  'build_log': [base, jansson, libuv, declare_dependency(sources: '../../src/core/build_log.c')],
   'channel': [proto],
   'config_file': [settings],
   'credentials': [gateway_secrets],
@@ -17,6 +18,7 @@ fuzz_targets = {
   'dns_message': [gateway_parsers],
   'dockerfile': [recipe],
   'dockerignore': [recipe],
+  'e2b_build': [e2b_parsers],
   'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
   'guest_parse': [guest_logic],
