@@ -30,6 +30,7 @@ unit_tests = {
   'dockerignore': [recipe],
   'e2b_control': [e2b_parsers],
   'e2b_network': [e2b_parsers],
+  'formats': [core],
   'gateway_audit': [proto, declare_dependency(sources: '../../src/gateway/audit.c')],
   'gateway_filter': [filter, jansson, declare_dependency(sources: '../../src/gateway/filter.c')],
   'gateway_parsers': [gateway_parsers, openssl],
@@ -64,6 +65,7 @@ foreach name, dependencies : unit_tests
       build_by_default: false,
     ),
     protocol: 'tap',
+    workdir: meson.project_source_root(),
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
   )
 endforeach
