@@ -27,7 +27,6 @@ def test_base_has_a_pool_by_default(server):
     assert pooled(server, 2)
 
 
-@pytest.mark.kvm_short
 def test_a_pooled_vm_waits_paused_and_is_used_once(make_server, monkeypatch):
     server = make_server(pool=1)
     (first,) = pooled(server, 1)

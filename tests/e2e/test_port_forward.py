@@ -33,7 +33,6 @@ def what_the_sink_got(server, site):
     return expect(Way.by_session(server, port_session(site)).get("/await?sink"))
 
 
-@pytest.mark.kvm_short
 def test_bytes_cross_whole_and_an_answer_can_follow_the_client_s_end(local):
     data = random.Random(3).randbytes(6_000_000)
     assert converse(local["echo"], data) == data + b"bye"

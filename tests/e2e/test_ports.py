@@ -57,7 +57,6 @@ def empty(*fields, status="200 OK"):
     return head("Content-Length: 0", *fields, status=status)
 
 
-@pytest.mark.kvm_short
 def test_requests_arrive_as_they_were_sent(way):
     body = random.Random(1).randbytes(300_000)
     with way.client() as client:

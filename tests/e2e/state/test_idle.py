@@ -85,7 +85,6 @@ def test_by_default_it_sleeps_after_six_hours_and_stays_asleep(fresh_sandbox):
     assert story(sandbox) == [("suspend", "idle")]
 
 
-@pytest.mark.kvm_short
 def test_a_timeout_suspends_and_a_command_wakes(make_sandbox):
     sandbox = make_sandbox(idle_timeout="1h")
     counter.start(sandbox)

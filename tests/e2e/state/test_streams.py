@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from queue import SimpleQueue
 from subprocess import PIPE
+from threading import Event
 
 import httpx
 import pytest
@@ -23,6 +24,7 @@ PIECE = CONTENT[:100_000]
 COUNT_UNTIL_TOLD = (
     "i=0; until [ -e ~/enough ]; do i=$((i + 1)); echo $i; sleep 0.05; done; echo end"
 )
+SIP_BYTES_PER_SECOND = 50_000
 ECHO = ports.PORTS["echo"]
 
 
@@ -78,6 +80,15 @@ def download(sandbox):
         yield reply.iter_raw()
 
 
+def sip(chunks, hurry):
+    """Reads slowly until told to hurry. The server drops a client that reads nothing for long."""
+    received = bytearray()
+    for chunk in chunks:
+        received += chunk
+        hurry.wait(len(chunk) / SIP_BYTES_PER_SECOND)
+    return received
+
+
 @contextmanager
 def echo_connection(cli, sandbox):
     ports.start_site(sandbox)
@@ -89,19 +100,18 @@ def echo_connection(cli, sandbox):
 
 @pytest.mark.parametrize(
     "seconds",
-    [
-        pytest.param(0, marks=pytest.mark.kvm_short),
-        pytest.param(65, marks=pytest.mark.slow, id="past the limit on a guest's silence"),
-    ],
+    [0, pytest.param(65, marks=pytest.mark.slow, id="past the limit on a guest's silence")],
 )
 def test_open_streams_lose_nothing_to_a_checkpoint_a_fork_or_a_pause(cli, fresh_sandbox, seconds):
     sandbox = fresh_sandbox
-    with ExitStack() as opened, ThreadPoolExecutor() as pool:
+    hurry = Event()
+    with ThreadPoolExecutor() as pool, ExitStack() as opened:
         connection = opened.enter_context(echo_connection(cli, sandbox))
         counting = opened.enter_context(sandbox.stream(["sh", "-c", COUNT_UNTIL_TOLD]))
         cat = opened.enter_context(Session.create(sandbox, ["cat"], stdin=True).socket())
         cat.until("process_started")
-        chunks = opened.enter_context(download(sandbox))
+        downloaded = pool.submit(sip, opened.enter_context(download(sandbox)), hurry)
+        opened.callback(hurry.set)
         finish_upload = opened.enter_context(upload(sandbox, "/tmp/uploaded"))
 
         connection.sendall(b"b")
@@ -111,7 +121,8 @@ def test_open_streams_lose_nothing_to_a_checkpoint_a_fork_or_a_pause(cli, fresh_
         sandbox.act("pause")
         connection.sendall(b"d")
         cat.write(b"typed in the pause")
-        downloaded = pool.submit(b"".join, chunks)
+        assert not downloaded.done()
+        hurry.set()
         uploaded = pool.submit(finish_upload)
         time.sleep(seconds)
         sandbox.act("resume")
