@@ -5,8 +5,6 @@ import re
 import signal
 import time
 
-import pytest
-
 from harness import expect, host, wait_until
 
 PING = b"\x40"
