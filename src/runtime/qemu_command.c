@@ -95,10 +95,14 @@ static void add_kernel(const struct machine *machine, struct buffer *arguments)
         STRINGS_ADD(arguments, GUEST_KERNEL_ARGUMENTS " reboot=t airlock_channel=serial");
         return;
     }
-    /* An emulated CPU does not speculate. */
+    /*
+     * An emulated CPU does not speculate. QEMU 7.2's cmpxchg16b can leave an earlier operand in
+     * the flags, which the next interrupt turns into a double fault, and kmalloc would use it.
+     */
     strings_add(arguments,
                 GUEST_KERNEL_ARGUMENTS " reboot=t airlock_channel=serial mitigations=off "
-                                       "no_timer_check tsc=reliable tsc_early_khz=%u",
+                                       "clearcpuid=cx16 no_timer_check tsc=reliable "
+                                       "tsc_early_khz=%u",
                 counter_khz());
 }
 

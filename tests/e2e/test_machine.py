@@ -26,6 +26,13 @@ def test_a_guest_cannot_nest_vms_and_can_flush_its_disk(sandbox):
     assert sandbox.sh("cat /sys/block/vdb/queue/write_cache") == "write back"
 
 
+def test_an_emulated_kernel_avoids_cmpxchg16b_but_programs_have_it(sandbox):
+    if sandbox.get()["isolation"] != "emulated":
+        pytest.skip("the guest's CPU is real")
+    assert "cx16" not in sandbox.sh("grep ^flags /proc/cpuinfo").split()
+    assert "x86-64-v2 (supported" in sandbox.sh("/lib64/ld-linux-x86-64.so.2 --help")
+
+
 @pytest.mark.kvm_short
 def test_memory_that_the_guest_frees_returns_to_the_host(server, fresh_sandbox):
     vmm = host.vmm_of(server.jails()[fresh_sandbox.id])
