@@ -8,6 +8,14 @@
 #include "base/json.h"
 #include "keeper/keeper.h"
 
+#ifdef __SANITIZE_ADDRESS__
+/* The sanitizer's own serves longjmp, and without /proc it warns in front of the cause below. */
+void __asan_handle_no_return(void); // NOLINT: its name for it
+void __asan_handle_no_return(void)  // NOLINT
+{
+}
+#endif
+
 void keeper_fail(struct keeper *keeper, const struct error *error)
 {
     fd_write_all(STDERR_FILENO, span_of_text(error->message));
