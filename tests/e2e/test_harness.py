@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import deadline, wait_until
 from harness.server import start_time
+from harness.settings import BUILD_DIR
 
 STUCK_TEST = """
 import pathlib, time
@@ -23,7 +24,7 @@ def test_a_run_that_is_terminated_leaves_no_server(tmp_path):
     (tmp_path / "test_stuck.py").write_text(STUCK_TEST)
     note = tmp_path / "note"
     command = [sys.executable, "-m", "pytest", "-p", "conftest", "test_stuck.py"]
-    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    env = {**os.environ, "PYTHONPATH": Path(__file__).parent, "AIRLOCK_BUILD_DIR": BUILD_DIR}
     with subprocess.Popen(command, cwd=tmp_path, env=env) as run:
         try:
             pid, home = wait_until(lambda: note.exists() and note.read_text().split(), "a server")

@@ -286,7 +286,7 @@ def test_secrets_and_audit_work_without_a_server(embedded, make_server):
     alone.output("secret", "set", "demo", "--host", HOST, input=VALUE.encode())
     (secret,) = json.loads(alone.output("secret", "ls", "--json"))
     assert alone.output("run", "--secret", "A=demo", "printenv", "A") == secret["placeholder"]
-    assert "secret for A" in alone.complaint(125, "run", "--secret", "A=nothing", "true")
+    assert "`secrets.A`: no secret" in alone.complaint(125, "run", "--secret", "A=nothing", "true")
     actions = [event["action"] for event in json.loads(alone.output("audit", "--json"))]
     assert actions == ["secret.create", "sandbox.create", "sandbox.delete"]
 

@@ -116,8 +116,9 @@ def test_only_an_admin_manages_keys_and_tenants(server):
     assert tried >= 6
 
 
-def test_another_tenants_resource_is_missing_on_every_route(server, api, sandbox):
+def test_another_tenants_resource_is_missing_on_every_route(server, api, fresh_sandbox):
     """Not even an admin key sees it, and the reply is the one for an id that never existed."""
+    sandbox = fresh_sandbox
     stranger = server.client(create_key(api, "stranger", admin=True)["key"])
     session = expect(api.post(f"{sandbox.path}/commands", json={"command": ["true"]}), 201)
     real = {
@@ -125,17 +126,18 @@ def test_another_tenants_resource_is_missing_on_every_route(server, api, sandbox
         "operation_id": api.operate("PATCH", sandbox.path, json={})["id"],
         "session_id": session["session_id"],
         "process_id": session["process_id"],
+        "snapshot_id": sandbox.checkpoint(),
     }
     unreal = {name: f"{value.partition('_')[0]}_{uuid.uuid4()}" for name, value in real.items()}
 
     def refusal(method, template, names):
-        path = template.format(**names)
+        path = template.format(**names, port=8080)
         error = expect(stranger.request(method, path, params={"path": "a"}, json=ANY_BODY), 404)
         return re.sub(r"[0-9a-f-]{36}", "", str(error))
 
     tried = 0
     for method, template, _ in contract.operations():
-        if "{sandbox_id}" in template or "{operation_id}" in template:
+        if re.search(r"{(sandbox|operation|snapshot)_id}", template):
             assert refusal(method, template, real) == refusal(method, template, unreal)
             tried += 1
     assert tried >= 10

@@ -14,7 +14,7 @@ from .server import Server
 HOST = "api.example.com"
 KEY_PREFIX = "e2b_"
 # These follow from the host, the time, or files that the fixture leaves out.
-CHANGING = {"size_bytes", "expires_at", "url"}
+CHANGING = {"size_bytes", "expires_at", "url", "host"}
 
 
 def populate(server):
