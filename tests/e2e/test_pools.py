@@ -5,6 +5,8 @@ import re
 import signal
 import time
 
+import pytest
+
 from harness import expect, host, wait_until
 
 PING = b"\x40"

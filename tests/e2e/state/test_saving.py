@@ -21,7 +21,7 @@ def test_a_child_has_what_was_changed_before_and_after_a_suspend(fresh_sandbox):
     fresh_sandbox.act("wake")
     fresh_sandbox.sh("echo after >> /dev/shm/words")
     with fresh_sandbox.fork(1)[0] as child:
-        assert child.sh("cat /dev/shm/words") == "before\nafter\n"
+        assert child.sh("cat /dev/shm/words") == "before\nafter"
 
 
 def test_changes_add_up_across_checkpoints_forks_suspends_and_boots(fresh_sandbox):
