@@ -75,6 +75,7 @@ subdir('src/api/common')
 subdir('src/api/proxy')
 subdir('src/api/native')
 subdir('src/api/e2b')
+subdir('src/api/mcp')
 subdir('src/api/front')
 subdir('src/cli')
 

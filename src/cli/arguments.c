@@ -36,6 +36,7 @@ enum {
     OPTION_IDLE_ACTION,
     OPTION_ROLLING,
     OPTION_KEEP,
+    OPTION_MAX_SANDBOXES,
     OPTION_ARCHIVE,
     OPTION_BUILD_ARG,
     OPTION_LOGIN,
@@ -98,6 +99,10 @@ static const struct known_option {
     {OPTION_ROLLING, TAKES_IDLE, "rolling", "TIME", "take a checkpoint every 10m, 1h..."},
     {OPTION_KEEP, TAKES_IDLE | TAKES_KEEP, "keep", "COUNT",
      "rolling checkpoints to keep (default: 6)"},
+    {OPTION_IDLE_TIMEOUT, TAKES_MCP, "idle-timeout", "TIME",
+     "delete a sandbox after this long unused (default: 1h)"},
+    {OPTION_MAX_SANDBOXES, TAKES_MCP, "max-sandboxes", "N",
+     "how many the model may have (default: 16)"},
     {OPTION_NAME, TAKES_NAME, "name", "NAME", "give it a name"},
     {OPTION_COPY, TAKES_COPY, "copy", "DIR", "copy DIR to ~/project in the guest, and run there"},
     {'e', TAKES_ENV, "env", "NAME[=VALUE]", "set a variable, or pass on one of yours"},
@@ -340,6 +345,7 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         arguments->file = value;
         break;
     case 'n':
+    case OPTION_MAX_SANDBOXES:
         arguments->count = value;
         break;
     case 'u':

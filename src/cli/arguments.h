@@ -26,6 +26,7 @@ enum {
     TAKES_IDLE = 1 << 15,
     TAKES_KEEP = 1 << 16,
     TAKES_BUILD = 1 << 17,
+    TAKES_MCP = 1 << 18,
 };
 
 struct syntax {

@@ -222,7 +222,7 @@ static void add_header(struct curl_slist **headers, char *line)
     free(line);
 }
 
-static struct curl_slist *make_headers(const struct client *client, const struct request *request)
+struct curl_slist *client_headers(const struct client *client, const struct request *request)
 {
     struct curl_slist *headers = NULL;
 
@@ -243,7 +243,7 @@ static int perform(struct attempt *attempt)
     const struct request *request = attempt->request;
     CURL *curl = attempt->client->curl;
     AUTO_FREE char *body = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
-    struct curl_slist *headers = make_headers(attempt->client, request);
+    struct curl_slist *headers = client_headers(attempt->client, request);
     char problem[CURL_ERROR_SIZE] = "";
 
     client_configure(attempt->client, curl, request->path, problem);

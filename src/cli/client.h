@@ -60,6 +60,9 @@ struct request {
     bool ignores_signals;
 };
 
+/* With the key. The caller frees them. */
+struct curl_slist *client_headers(const struct client *client, const struct request *request);
+
 /* `reply`, unless NULL, gets the JSON of a success. */
 int client_send(struct client *client, const struct request *request, json_t **reply,
                 struct error *error);

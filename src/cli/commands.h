@@ -30,6 +30,7 @@ client_command command_secret_ls;
 client_command command_secret_rm;
 client_command command_audit;
 client_command command_env;
+client_command command_mcp;
 client_command command_key_create;
 client_command command_key_ls;
 client_command command_key_rm;

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/local.h"
+#include "cli/mcp_profile.h"
 #include "cli/print.h"
 
 #define EXIT_USAGE 2
@@ -115,6 +116,7 @@ static const struct command {
      "Build a template from a Dockerfile or an image, and print the release",
      command_template_build,
      {TAKES_BUILD | TAKES_JSON, 1, 2}},
+    {"mcp", "", "Offer sandboxes to an MCP host, over stdio", command_mcp, {MCP_OPTIONS}},
     {"template ls", "", "List templates", command_template_ls, {LISTS}},
     {"template show",
      " NAME[:TAG|@DIGEST]",

@@ -20,6 +20,8 @@ cli_sources = files(
   'local.c',
   'main.c',
   'manage.c',
+  'mcp.c',
+  'mcp_profile.c',
   'network.c',
   'print.c',
   'remote.c',
@@ -34,4 +36,14 @@ cli_sources = files(
 )
 
 # For tests and fuzzers.
-settings = declare_dependency(sources: files('config_file.c', 'settings.c'), dependencies: [core, http])
+settings = declare_dependency(
+  sources: files(
+    'arguments.c',
+    'config_file.c',
+    'mcp_profile.c',
+    'network.c',
+    'print.c',
+    'settings.c',
+  ),
+  dependencies: mcp_parsers,
+)

@@ -16,6 +16,7 @@
 #include "cli/data_directory.h"
 #include "cli/lease.h"
 #include "cli/local.h"
+#include "cli/mcp_profile.h"
 #include "cli/network.h"
 #include "cli/print.h"
 #include "cli/settings.h"
@@ -33,6 +34,7 @@ static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 struct server {
     struct settings settings;
     struct buffer config_text; /* which the settings point into */
+    json_t *mcp_profile;
     char *path;
     int directory;
     struct http_listener *listener;
@@ -139,6 +141,8 @@ static int acquire(struct server *server, struct error *error)
         network_read_ceiling(settings->ceiling_path, &server->core.config.egress_ceiling, error) <
             0)
         return FAIL_WRAP(error, "--egress-ceiling");
+    if (mcp_profile_of_settings(&settings->mcp, &server->mcp_profile, error) < 0)
+        return FAIL_WRAP(error, "--mcp-policy");
     if (runtime_choose(settings->runtime, &server->core.platform.choice, error) < 0)
         return -1;
     server->directory = data_directory_open(server->path, settings->core.ephemeral, error);
@@ -184,6 +188,7 @@ static int start(struct server *server, struct error *error)
     options.context = server->api = api_new(&server->core, server->settings.domain, error);
     if (!server->api)
         return -1;
+    server->api->mcp_profile = server->mcp_profile;
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
     if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
         return -1;
@@ -271,6 +276,7 @@ int command_serve(int argc, char **argv)
     http_listener_free(server.listener);
     core_release(&server.core);
     json_decref(server.core.config.egress_ceiling);
+    json_decref(server.mcp_profile);
     fd_close(&server.directory);
     free(server.path);
     return server.status;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/config_file.h"
+#include "cli/mcp_profile.h"
 #include "core/template.h"
 #include "http/listener.h"
 #include "proto/address.h"
@@ -197,6 +198,18 @@ static const struct setting {
      "requests per disk and second (50000)"},
     {"network-rate", "MIB", read_rate, FIELD(core.rates.network_mib),
      "per sandbox, direction and second, on Firecracker (256)"},
+    {"mcp-template", "NAME", read_text, FIELD(mcp.template),
+     "the template of the sandboxes that are made through /mcp (base)"},
+    {"mcp-vcpu", "N", read_text, FIELD(mcp.vcpu), "their vCPUs"},
+    {"mcp-memory", "SIZE", read_text, FIELD(mcp.memory), "their memory, as in 2g"},
+    {"mcp-disk", "SIZE", read_text, FIELD(mcp.disk), "their disk"},
+    {"mcp-allow", "HOST", read_another, FIELD(mcp.allowed), "what they may reach (nothing)"},
+    {"mcp-policy", "FILE", read_text, FIELD(mcp.policy), "or their whole network policy"},
+    {"mcp-secret", "VAR=NAME", read_another, FIELD(mcp.secrets), "a secret that they may use"},
+    {"mcp-idle-timeout", "TIME", read_text, FIELD(mcp.idle_timeout),
+     "delete each after this long unused (1h)"},
+    {"mcp-max-sandboxes", "N", read_text, FIELD(mcp.max_sandboxes),
+     "how many of them a key may have (16)"},
     {"help", NULL, read_flag, FIELD(wants_help), "show this", true},
     {"embedded", NULL, read_flag, FIELD(core.ephemeral), NULL, true},
 };
@@ -221,6 +234,8 @@ static int check_together(const struct settings *settings, struct error *error)
 {
     if (!settings->certificate != !settings->key)
         return FAIL(error, ERROR_INVALID, "--tls-cert and --tls-key go together");
+    if (mcp_settings_check(settings->mcp, error) < 0)
+        return FAIL_WRAP(error, "among the --mcp-* options");
     return 0;
 }
 
@@ -296,7 +311,8 @@ static int read_keys(struct settings *settings, struct config_file *file, struct
         if (lines[index] && holds_one_value(setting))
             return FAIL(error, ERROR_INVALID, "%s is set on line %u already", entry.key,
                         lines[index]);
-        if (setting->read((char *)target + setting->field, entry.value, error) < 0)
+        if (setting->read((char *)target + setting->field, entry.value, error) < 0 ||
+            (text_after(entry.key, "mcp-") && mcp_settings_check(target->mcp, error) < 0))
             return FAIL_WRAP(error, "%s", entry.key);
         lines[index] = file->line;
     }

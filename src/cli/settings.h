@@ -9,6 +9,19 @@
 #define POOL_SIZE_MAX 1024
 #define SETTINGS_MAX 64
 
+/* As they were typed; mcp_profile.h reads them. */
+struct mcp_settings {
+    const char *template;
+    const char *vcpu;
+    const char *memory;
+    const char *disk;
+    const char *policy;
+    const char *idle_timeout;
+    const char *max_sandboxes;
+    struct texts allowed;
+    struct texts secrets;
+};
+
 /* Text points into the arguments, or into the config file's text. */
 struct settings {
     const char *config_path; /* or NULL */
@@ -22,6 +35,7 @@ struct settings {
     const char *key;
     const char *ceiling_path;
     bool wants_help;
+    struct mcp_settings mcp;
     struct core_config core;
     struct pool_config pools[POOLS_MAX];
 };

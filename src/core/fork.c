@@ -39,6 +39,19 @@ bool fork_has_children(struct core *core, const struct operation_record *fork)
     return false;
 }
 
+uint32_t sandbox_expected_children(const struct sandbox *sandbox)
+{
+    uint32_t count = 0;
+
+    LIST_EACH (operation, &sandbox->operations, struct operation, node) {
+        const struct operation_record *record = &operation->record;
+
+        if (record->kind == OPERATION_FORK && !fork_has_children(sandbox->core, record))
+            count += record->arguments.count;
+    }
+    return count;
+}
+
 int admit_children(struct run *run, struct error *error)
 {
     const struct sandbox_record *parent = &run->sandbox->record;

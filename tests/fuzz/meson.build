@@ -28,6 +28,7 @@ fuzz_targets = {
   'idle_rules': [native_parsers, declare_dependency(sources: '../../src/core/idle_rules.c')],
   'image_index': [proto],
   'maps': [runtime],
+  'mcp': [mcp_parsers],
   'message': [proto],
   'multipart': [http_codec],
   'passage': [proxy_parsers],

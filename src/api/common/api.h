@@ -10,7 +10,8 @@
 
 struct api {
     struct core *core;
-    const char *domain; /* the operator's, for the hosts of guest ports; or NULL */
+    const char *domain;  /* the operator's, for the hosts of guest ports; or NULL */
+    json_t *mcp_profile; /* the operator's, for clients of /mcp; borrowed */
     struct list calls;
     json_t *announced_builds; /* E2B's that wait for their steps, by tenant */
     uint8_t tokens_key[TOKENS_KEY_BYTES];

@@ -223,6 +223,13 @@ int field_base64(json_t *body, const char *field, size_t max, struct buffer *val
     return 0;
 }
 
+const char *path_without_tilde(const char *path)
+{
+    if (text_equal(path, "~") || text_after(path, "~/"))
+        path += 1 + strspn(path + 1, "/");
+    return *path ? path : ".";
+}
+
 static int check_map_size(json_t *map, const char *field, const struct map_limits *limits,
                           struct error *error)
 {

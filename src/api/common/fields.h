@@ -47,6 +47,9 @@ int field_base64(json_t *body, const char *field, size_t max, struct buffer *val
 int field_check_policy_change(json_t *body, const char *mode, const char *policy,
                               struct error *error);
 
+/* "~" and "" are the user's home, which is where a guest's relative paths start. */
+const char *path_without_tilde(const char *path);
+
 enum env_names {
     ENV_NAMES_ANY,   /* whatever an environment can hold: not empty, and without '=' */
     ENV_NAMES_SHELL, /* [A-Za-z_][A-Za-z0-9_]* */

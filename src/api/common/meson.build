@@ -9,6 +9,7 @@ api_parsers = declare_dependency(
     'fields.c',
     'process_strings.c',
     'route.c',
+    'shape_fields.c',
     'timestamp.c',
     dependencies: [http, jansson],
   ),

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "api/common/fields.h"
 #include "base/string_list.h"
 #include "base/text.h"
 
@@ -14,9 +15,7 @@ int e2b_path_parse(const char *given, const char **path, struct error *error)
 {
     if (strlen(given) >= GUEST_PATH_MAX)
         return FAIL(error, ERROR_INVALID, "the path exceeds %d bytes", GUEST_PATH_MAX - 1);
-    if (text_equal(given, "~") || text_after(given, "~/"))
-        given += 1 + strspn(given + 1, "/");
-    *path = *given ? given : ".";
+    *path = path_without_tilde(given);
     return 0;
 }
 

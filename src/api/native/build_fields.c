@@ -1,8 +1,8 @@
 /* The body of a request for a build. */
 #include "api/common/fields.h"
+#include "api/common/shape_fields.h"
 #include "api/native/builds.h"
 #include "api/native/network_policy.h"
-#include "api/native/shape_fields.h"
 #include "core/template.h"
 
 #define TEXT_MAX 512

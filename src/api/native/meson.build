@@ -59,7 +59,6 @@ native_api = declare_dependency(
     'secrets.c',
     'session_socket.c',
     'sessions.c',
-    'shape_fields.c',
     'snapshots.c',
     'streams.c',
     'templates.c',

@@ -2,13 +2,13 @@
 #include <inttypes.h>
 
 #include "api/common/fields.h"
+#include "api/common/shape_fields.h"
 #include "api/native/automation.h"
 #include "api/native/idle_fields.h"
 #include "api/native/network_policy.h"
 #include "api/native/operations.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
-#include "api/native/shape_fields.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/blueprint.h"

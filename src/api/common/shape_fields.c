@@ -1,4 +1,4 @@
-#include "api/native/shape_fields.h"
+#include "api/common/shape_fields.h"
 
 #include "api/common/fields.h"
 
