@@ -60,11 +60,22 @@ install_python_tools() {
     install_from tests/requirements.txt .venv/requirements.txt make_venv
 }
 
+# Debian 12 has it only in Prometheus's own package, whose installation would start a service.
+install_promtool() {
+    [[ ! -x .venv/bin/promtool ]] || return 0
+    local package=prometheus work
+    if apt-cache show promtool 2>/dev/null | grep -q '^Version:'; then package=promtool; fi
+    step "Unpacking promtool"
+    work=$(mktemp -d)
+    (cd "$work" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" &&
+        dpkg-deb --extract ./*.deb .) && mv "$work/usr/bin/promtool" .venv/bin && rm -r "$work"
+}
+
 install_test_tools() {
     local list target
     install_product_packages "${TEST_PACKAGES[@]}" || return
     hash npm 2>/dev/null || install_packages npm || return
-    install_python_tools || return
+    install_python_tools && install_promtool || return
     for list in tests/old-sdks/*.txt; do
         target=.venv/e2b-$(basename "$list" .txt)
         install_from "$list" "$target/requirements.txt" .venv/bin/pip install --quiet --no-deps \

@@ -140,6 +140,21 @@ static const struct command {
      {TAKES_KEY | TAKES_NAME | TAKES_JSON}},
     {"key ls", "", "List API keys", command_key_ls, {LISTS}},
     {"key rm", " KEY_ID...", "Revoke API keys", command_key_rm, {TAKES_JSON, 1, SIZE_MAX}},
+    {"maintenance begin",
+     "",
+     "Suspend every sandbox on the host, and let none start",
+     command_maintenance_begin,
+     {TAKES_JSON}},
+    {"maintenance end",
+     "",
+     "Wake the sandboxes that maintenance suspended",
+     command_maintenance_end,
+     {TAKES_JSON}},
+    {"maintenance status",
+     "",
+     "Say whether the host is in maintenance",
+     command_maintenance_status,
+     {TAKES_JSON}},
     {"serve", .summary = "Run the server", .run_alone = command_serve},
     {"doctor", .summary = "Say what this host can do, and how to fix what it cannot",
      .run_alone = command_doctor},
@@ -155,7 +170,7 @@ static bool list_commands(FILE *to, const char *lead, const char *prefix)
             continue;
         if (!has_listed)
             fprintf(to, "%susage: airlock %sCOMMAND [OPTION]... [ARGUMENT]...\n\n", lead, prefix);
-        fprintf(to, "  %-16s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
+        fprintf(to, "  %-18s %s\n", commands[i].name + strlen(prefix), commands[i].summary);
         has_listed = true;
     }
     return has_listed;

@@ -19,6 +19,7 @@ cli_sources = files(
   'lifecycle.c',
   'local.c',
   'main.c',
+  'maintenance.c',
   'manage.c',
   'mcp.c',
   'mcp_profile.c',

@@ -189,6 +189,7 @@ static int start(struct server *server, struct error *error)
     if (!server->api)
         return -1;
     server->api->mcp_profile = server->mcp_profile;
+    server->api->has_public_metrics = server->settings.has_public_metrics;
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
     if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
         return -1;
@@ -258,6 +259,7 @@ int command_serve(int argc, char **argv)
     if (settings->wants_check)
         return EXIT_SUCCESS;
 
+    log_configure(settings->log);
     signal(SIGPIPE, SIG_IGN);
     settings->core.on_ready = on_ready;
     core_init(&server.core, &settings->core);

@@ -52,6 +52,25 @@ static int read_runtime(void *field, char *value, struct error *error)
                                                                  : read_text(field, value, error);
 }
 
+static int read_log_format(void *field, char *value, struct error *error)
+{
+    if (!text_equal(text_make_lower(value), "text") && !text_equal(value, "json"))
+        return FAIL(error, ERROR_INVALID, "'%s' is neither text nor json", value);
+    *(bool *)field = text_equal(value, "json");
+    return 0;
+}
+
+static int read_log_level(void *field, char *value, struct error *error)
+{
+    for (enum log_level level = 0; level < LOG_LEVEL_COUNT; level++) {
+        if (text_equal(text_make_lower(value), log_level_names[level])) {
+            *(enum log_level *)field = level;
+            return 0;
+        }
+    }
+    return FAIL(error, ERROR_INVALID, "'%s' is none of info, warning and error", value);
+}
+
 static int read_domain(void *field, char *value, struct error *error)
 {
     size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-.");
@@ -174,6 +193,11 @@ static const struct setting {
      "database, keys and VMs ($AIRLOCK_DATA_DIR)"},
     {"secrets-key", "FILE", read_text, FIELD(core.secrets_key_path),
      "encrypt secrets under this key, 64 hex digits (secrets.key in the data directory)"},
+    {"log-format", "FORMAT", read_log_format, FIELD(log.as_json), "text or json (text)"},
+    {"log-level", "LEVEL", read_log_level, FIELD(log.least),
+     "info, which has a line for each request, warning or error (info)"},
+    {"public-metrics", NULL, read_flag, FIELD(has_public_metrics),
+     "serve /metrics without an admin key"},
     {"runtime", "NAME", read_runtime, FIELD(runtime), "auto, firecracker or qemu (auto)"},
     {"pool", "TEMPLATE=N", read_pool, FIELD(pools),
      "keep N VMs warm (base=2); add ,vcpu=N ,memory=MIB or ,disk=MIB for another shape"},
@@ -283,8 +307,9 @@ static const struct setting *find_key(const char *key, struct error *error)
 /* Whether a second value would silently take the place of the first. */
 static bool holds_one_value(const struct setting *setting)
 {
-    static setting_reader *const readers[] = {read_text, read_address, read_runtime, read_domain,
-                                              read_flag, read_rate,    read_quota,   read_ratio};
+    static setting_reader *const readers[] = {
+        read_text, read_address, read_runtime, read_domain,     read_flag,
+        read_rate, read_quota,   read_ratio,   read_log_format, read_log_level};
 
     for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
         if (setting->read == readers[i])

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "core/core.h"
 
 #define POOLS_MAX 32
@@ -34,6 +35,8 @@ struct settings {
     const char *certificate;
     const char *key;
     const char *ceiling_path;
+    struct log_config log;
+    bool has_public_metrics;
     bool wants_help;
     struct mcp_settings mcp;
     struct core_config core;

@@ -357,6 +357,8 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
         accept_operation(sandbox->core, operation, idempotency, NULL, error) < 0)
         return -1;
 
+    if (kind == OPERATION_SUSPEND && !operation->arguments.is_automatic)
+        maintenance_forget(sandbox);
     begin(sandbox, operation);
     return 0;
 }

@@ -107,7 +107,8 @@ int admission_check_host(struct core *core, struct quota wanted, uint64_t other_
     struct quota held = tenant_usage(core, NULL);
     struct statvfs filesystem;
 
-    if (file_read(AT_FDCWD, "/proc/meminfo", MEMINFO_MAX, &meminfo, error) < 0)
+    if (maintenance_check(core, error) < 0 ||
+        file_read(AT_FDCWD, "/proc/meminfo", MEMINFO_MAX, &meminfo, error) < 0)
         return -1;
     if (statvfs(".", &filesystem) < 0)
         return FAIL_ERRNO(error, "cannot measure the data directory");

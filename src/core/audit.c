@@ -7,7 +7,7 @@
 
 #define BATCH_MS 250
 
-static const char *const decision_names[AUDIT_DECISION_END] = {
+const char *const audit_decision_names[AUDIT_DECISION_END] = {
     [AUDIT_ALLOW] = "allow", [AUDIT_DENY] = "deny",       [AUDIT_INJECT] = "inject",
     [AUDIT_SCRUB] = "scrub", [AUDIT_DROPPED] = "dropped",
 };
@@ -63,7 +63,7 @@ static void batch_append(struct core *core, struct batch *batch, enum audit_deci
         .ordinal = core_next_ordinal(core),
         .tenant = batch->tenant,
         .source = AUDIT_SOURCE_GATEWAY,
-        .action = decision_names[decision],
+        .action = audit_decision_names[decision],
         .sandbox_id = batch->sandbox_id,
         .time_ms = time_ms,
         .details = details,
@@ -83,7 +83,7 @@ static int batch_write(struct core *core, struct batch *batch, struct error *err
     }
     for (int i = 0; i < AUDIT_DECISION_END; i++) {
         if (batch->counts[i] > 0 &&
-            store_trim_sandbox_audit(core->store, batch->sandbox_id, decision_names[i],
+            store_trim_sandbox_audit(core->store, batch->sandbox_id, audit_decision_names[i],
                                      AUDIT_SANDBOX_EVENTS_MAX, error) < 0)
             return -1;
     }
@@ -207,6 +207,7 @@ void audit_gateway_event(struct core *core, const char *tenant, const char *sand
 
     if (decision >= AUDIT_DECISION_END)
         return;
+    core->metrics.decisions[decision] += decision == AUDIT_DROPPED ? event->audit.count : 1;
     list_init(&alone);
     struct batch *batch = batch_for(audit ? &audit->batches : &alone, tenant, sandbox_id);
     /* A gateway queues its events while no server runs, so its own time is the better one. */

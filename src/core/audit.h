@@ -15,6 +15,8 @@
 /* From gateways, and as many again from the API. */
 #define AUDIT_TENANT_EVENTS_MAX 200000
 
+extern const char *const audit_decision_names[AUDIT_DECISION_END];
+
 /* `core->loop` and `core->store` are set. */
 void audit_open(struct core *core);
 /*

@@ -24,7 +24,6 @@
 #include "core/terms.h"
 #include "core/usage.h"
 
-#define DATABASE_FILE "airlock.db"
 #define EXPIRY_INTERVAL_MS 60000
 /* Well beyond the life of an idempotency key, which may lead to one. */
 #define OPERATION_LIFETIME_MS (7 * IDEMPOTENCY_LIFETIME_MS)
@@ -74,6 +73,7 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->builds);
     list_init(&core->builders);
     list_init(&core->uploads);
+    list_init(&core->maintenance.absentees);
     sessions_init(core);
     jobs_init();
 }
@@ -141,7 +141,7 @@ static int recover(struct core *core, struct error *error)
 {
     if (directory_make(VMS_DIRECTORY, 0700, error) < 0 || delta_file_check_holes(error) < 0 ||
         templates_load(core, error) < 0 || bases_load(core, error) < 0 ||
-        snapshots_load(core, error) < 0 ||
+        snapshots_load(core, error) < 0 || maintenance_load(core, error) < 0 ||
         store_load_sandboxes(core->store, load_sandbox, core, error) < 0 ||
         states_collect(core, error) < 0 ||
         store_load_unfinished_operations(core->store, load_operation, core, error) < 0)
@@ -229,6 +229,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     bases_collect(core);
     uv_timer_start(&core->expiry_timer, expire, 0, EXPIRY_INTERVAL_MS);
     terms_enforce(core);
+    maintenance_continue(core);
     await_default_base(core);
     return 0;
 }
@@ -294,6 +295,7 @@ void core_release(struct core *core)
     core->stopping = true;
     core->closed = true;
     builds_release(core);
+    maintenance_release(core);
     operations_release(core);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node)
         sandbox_free(sandbox);

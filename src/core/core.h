@@ -9,8 +9,13 @@
 #include "base/json.h"
 #include "base/list.h"
 #include "base/shape.h"
+#include "core/maintenance.h"
+#include "core/metrics.h"
 #include "core/platform.h"
 #include "store/store.h"
+
+#define DATABASE_FILE "airlock.db"
+#define REQUEST_ID_SIZE 129
 
 struct core;
 
@@ -56,6 +61,10 @@ struct core {
     struct authority *authority;
     struct secrets *secrets;
     struct audit *audit;
+    struct metrics metrics;
+    struct maintenance maintenance;
+    /* While a front handles a request: its id, for the operations that it starts. */
+    const char *request_id;
 
     struct list templates;
     struct list releases;

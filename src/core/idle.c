@@ -199,7 +199,8 @@ int64_t idle_deadline_ms(const struct sandbox *sandbox)
 /* What a client has asked for comes first, and may well be a reason to do nothing. */
 static bool is_busy(const struct sandbox *sandbox)
 {
-    return sandbox->run || !list_is_empty(&sandbox->operations);
+    return sandbox->run || !list_is_empty(&sandbox->operations) ||
+           maintenance_holds_timeouts(sandbox->core);
 }
 
 static int64_t next_store_ms(struct sandbox *sandbox)
@@ -318,6 +319,8 @@ int idle_wake(struct sandbox *sandbox, enum activity activity, struct error *err
         return is_asked;
     if (sandbox->core->stopping)
         return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
+    if (maintenance_check(sandbox->core, error) < 0)
+        return -1;
     return act(sandbox, OPERATION_WAKE, activity_names[activity], &operation, error);
 }
 

@@ -111,10 +111,8 @@ static void end_run(struct sandbox *sandbox)
     struct operation *operation = run->operation;
     const struct error *failure = run->failure.code ? &run->failure : NULL;
 
-    if (failure)
-        log_warning("%s: cannot %s: %s", sandbox->record.id,
-                    operation ? operation_kind_name(operation->record.kind) : "take over",
-                    failure->message);
+    if (failure && !operation)
+        log_warning("%s: cannot take over: %s", sandbox->record.id, failure->message);
     if (operation) {
         operation_record_complete(&operation->record, sandbox->record.state, failure);
         operation->record.was_needless = run->plan->is_needless;

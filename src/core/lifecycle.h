@@ -10,6 +10,10 @@ struct operation {
     struct operation_record record;
     struct list waiters;
     bool is_inherited; /* from an earlier server, which may have done part of it */
+    /* For the log and the metrics. */
+    char request_id[REQUEST_ID_SIZE]; /* or "" */
+    uint64_t queued_ns;
+    enum pool_use pool_use; /* of a create */
 };
 
 /* sandbox.c */

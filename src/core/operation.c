@@ -69,6 +69,10 @@ struct operation *operation_enqueue(struct sandbox *sandbox, const struct operat
 {
     struct operation *operation = operation_new(record);
 
+    text_copy(operation->request_id, sizeof(operation->request_id),
+              sandbox->core->request_id ?: "");
+    operation->queued_ns = uv_hrtime();
+    operation->pool_use = sandbox->origin ? POOL_NONE : sandbox->vm ? POOL_HIT : POOL_MISS;
     list_append(&sandbox->operations, &operation->node);
     return operation;
 }
@@ -113,8 +117,39 @@ void operations_release(struct core *core)
     list_init(&core->unrecorded);
 }
 
+static void measure(struct metrics *metrics, const struct operation *operation, int64_t duration_ns)
+{
+    const struct operation_record *record = &operation->record;
+
+    if (record->error_code)
+        metrics->failed_operations[record->kind]++;
+    if (record->error_code || record->was_needless || operation->is_inherited)
+        return;
+    histogram_add(&metrics->operations[record->kind], duration_ns);
+    if (record->kind == OPERATION_CREATE)
+        histogram_add(&metrics->creates[operation->pool_use], duration_ns);
+}
+
+static void report(struct core *core, const struct operation *operation)
+{
+    const struct operation_record *record = &operation->record;
+    int64_t duration_ns = (int64_t)(uv_hrtime() - operation->queued_ns);
+    bool is_create = record->kind == OPERATION_CREATE && !operation->is_inherited;
+
+    measure(&core->metrics, operation, duration_ns);
+    log_event(record->error_code ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "operation",
+              LOG_TEXT("request_id", operation->request_id), LOG_TEXT("operation_id", record->id),
+              LOG_TEXT("kind", operation_kind_name(record->kind)),
+              LOG_TEXT("state", operation_state_name(record->state)),
+              LOG_TEXT("error", record->error_message),
+              LOG_NUMBER("duration_ms", duration_ns / NS_PER_MS),
+              LOG_TEXT("pool", is_create ? pool_use_names[operation->pool_use] : NULL),
+              LOG_TEXT("tenant", record->tenant), LOG_TEXT("sandbox_id", record->sandbox_id));
+}
+
 void operation_retire(struct core *core, struct operation *operation)
 {
+    report(core, operation);
     list_remove(&operation->node);
     list_append(&core->unrecorded, &operation_new(&operation->record)->node);
     operations_record_late(core);

@@ -11,16 +11,6 @@
 /* A clone faults its pages in and, if emulated, translates its code on first use. */
 #define WARM_UP_SCRIPT "bash -c 'echo warm'"
 
-struct pool {
-    struct list node;
-    struct base *base;
-    struct base_waiter base_waiter;
-    uint32_t size;
-    uint32_t count;
-    struct vm **paused; /* oldest first */
-    struct vm *filling;
-};
-
 static void refill(uv_timer_t *timer);
 
 static void refill_after(struct core *core, uint64_t delay_ms)
@@ -169,6 +159,8 @@ static struct base *get_base(struct core *core, const struct pool_config *config
 static uint32_t wanted_size(const struct core *core, struct base *const *bases,
                             const struct base *base)
 {
+    if (maintenance_is_on(core))
+        return 0;
     for (size_t i = core->config.pool_count; i > 0; i--) {
         if (bases[i - 1] == base)
             return core->config.pools[i - 1].size;

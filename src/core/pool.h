@@ -6,8 +6,19 @@
 
 #include "core/vm.h"
 
+struct pool {
+    struct list node; /* in core->pools */
+    struct base *base;
+    struct base_waiter base_waiter;
+    uint32_t size;
+    uint32_t count;
+    struct vm **paused; /* oldest first */
+    struct vm *filling;
+};
+
 int pools_start(struct core *core, struct error *error);
-/* After a change of tags: each pool moves to the release that its reference now names, if any. */
+/* After a change of tags: each pool moves to the release that its reference now names, if any. In
+ * maintenance there are no pools. */
 void pools_follow_tags(struct core *core);
 void pools_stop(struct core *core);
 

@@ -185,7 +185,7 @@ static void review(uv_timer_t *timer)
     struct core *core = CONTAINER_OF(timer, struct core, terms_timer);
     struct error error;
 
-    if (core->stopping)
+    if (core->stopping || maintenance_holds_timeouts(core))
         return;
 
     int64_t wait_ms = review_next(core, &error);

@@ -341,6 +341,7 @@ static void on_handle_closed(uv_handle_t *handle)
     server_unreference(connection->server);
     buffer_release(&connection->input);
     buffer_release(&connection->output);
+    free(connection->owner);
     free(connection);
 }
 

@@ -30,6 +30,7 @@ struct connection {
     struct http_server *server;
     struct list node;
     struct transport transport;
+    char *owner; /* NULL for a stranger */
     uv_poll_t poll;
     uv_timer_t timer;
     uv_idle_t turn;
@@ -69,6 +70,7 @@ struct http_exchange {
     struct http_target target;
     const struct http_watcher *watcher;
     void *context;
+    char *owner;
 
     struct http_body body;
     bool is_reading;
@@ -86,6 +88,7 @@ struct http_exchange {
         REPLY_STREAMING,
         REPLY_FINISHED,
     } reply;
+    int status;
     struct buffer reply_fields;
     int64_t reply_remaining; /* or HTTP_LENGTH_UNKNOWN */
     bool omits_content;
@@ -105,6 +108,10 @@ struct http_exchange {
 void server_unreference(struct http_server *server);
 /* Enforces limits.unsent. */
 void server_shed_unsent(struct http_server *server);
+
+/* share.c */
+/* Closes the connection that is missed least, and returns whether there was one. */
+bool server_displace_one(struct http_server *server);
 
 /* connection.c */
 /* Takes the transport. */

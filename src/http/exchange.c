@@ -29,6 +29,7 @@ void exchange_free(struct http_exchange *exchange)
     buffer_release(&exchange->collected);
     buffer_release(&exchange->reply_fields);
     websocket_decoder_release(&exchange->decoder);
+    free(exchange->owner);
     free(exchange);
 }
 
@@ -174,6 +175,11 @@ const struct http_target *http_request_target(const struct http_exchange *exchan
 bool http_request_is_secure(const struct http_exchange *exchange)
 {
     return exchange->connection->transport.tls != NULL;
+}
+
+const char *http_request_client(const struct http_exchange *exchange)
+{
+    return exchange->connection->transport.peer;
 }
 
 void http_watch(struct http_exchange *exchange, const struct http_watcher *watcher, void *context)

@@ -59,17 +59,24 @@ int http_listener_check_address(const char *address, struct error *error)
     return read_address(address, &(union address){0}, error);
 }
 
+static void write_host(const union address *address, char host[INET6_ADDRSTRLEN])
+{
+    if (address->any.sa_family == AF_INET6)
+        CHECK(inet_ntop(AF_INET6, &address->v6.sin6_addr, host, INET6_ADDRSTRLEN));
+    else
+        CHECK(inet_ntop(AF_INET, &address->v4.sin_addr, host, INET6_ADDRSTRLEN));
+}
+
 static void describe(struct http_listener *listener, const union address *address)
 {
     const char *scheme = listener->tls ? "https" : "http";
     char host[INET6_ADDRSTRLEN];
 
+    write_host(address, host);
     if (address->any.sa_family == AF_INET6) {
-        CHECK(inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host)));
         listener->url = xprintf("%s://[%s]:%u", scheme, host, ntohs(address->v6.sin6_port));
         listener->is_loopback = IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
     } else {
-        CHECK(inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host)));
         listener->url = xprintf("%s://%s:%u", scheme, host, ntohs(address->v4.sin_port));
         listener->is_loopback = ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
     }
@@ -177,11 +184,15 @@ int http_listener_fd(const struct http_listener *listener)
 
 int transport_accept(struct transport *transport, const struct http_listener *listener)
 {
+    union address peer = {0};
+    socklen_t size = sizeof(peer);
+
     *transport = (struct transport){
-        .fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
+        .fd = accept4(listener->fd, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC),
     };
     if (transport->fd < 0)
         return -1;
+    write_host(&peer, transport->peer);
     if (listener->tls) {
         transport->tls = SSL_new(listener->tls);
         CHECK(transport->tls && SSL_set_fd(transport->tls, transport->fd));

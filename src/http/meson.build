@@ -27,6 +27,7 @@ http = declare_dependency(
     'listener.c',
     'reply.c',
     'server.c',
+    'share.c',
     'sse.c',
     'transport.c',
     'tunnel.c',

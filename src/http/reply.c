@@ -33,6 +33,12 @@ void reply_write_head(struct http_exchange *exchange, int status)
     buffer_append_span(output, buffer_span(&exchange->reply_fields));
     buffer_printf(output, "\r\n");
     exchange->reply = REPLY_STREAMING;
+    exchange->status = status;
+}
+
+int http_reply_status(const struct http_exchange *exchange)
+{
+    return exchange->status;
 }
 
 bool reply_flush(struct http_exchange *exchange)

@@ -9,8 +9,6 @@
 #define ACCEPTS_PER_TURN 32
 /* Beyond the limit, this many are kept long enough to hear 503. More are just closed. */
 #define SURPLUS_MAX 128
-/* A connection that has yet to bring a request for this long may be displaced. */
-#define DISPLACE_AFTER_MS 1000
 /* After running out of descriptors, since the socket stays readable. */
 #define REST_MS 250
 
@@ -25,34 +23,6 @@ void server_unreference(struct http_server *server)
 static void on_handle_closed(uv_handle_t *handle)
 {
     server_unreference(handle->data);
-}
-
-/* Its stream has ended, so no limit on streams counts it any more. */
-static bool has_left_its_stream_unread(const struct connection *connection)
-{
-    return connection->is_patient && !connection->exchange &&
-           connection_now(connection) >=
-               connection->progress_at + connection->server->options.limits.write_ms;
-}
-
-/* Keeps clients that connect and then dawdle from locking the others out. */
-static bool displace_one(struct http_server *server)
-{
-    int64_t earliest = (int64_t)uv_now(server->poll.loop) - DISPLACE_AFTER_MS;
-    struct connection *chosen = NULL;
-
-    LIST_EACH (connection, &server->connections, struct connection, node) {
-        if (!chosen && has_left_its_stream_unread(connection))
-            chosen = connection;
-        if (connection->phase == CONNECTION_AWAITING && !connection->is_surplus &&
-            connection->output.length == 0 && connection->waiting_since <= earliest) {
-            earliest = connection->waiting_since;
-            chosen = connection;
-        }
-    }
-    if (chosen)
-        connection_close(chosen);
-    return chosen != NULL;
 }
 
 /* Streams bound themselves, but a whole reply is held for as long as its client keeps reading. */
@@ -82,8 +52,8 @@ void server_shed_unsent(struct http_server *server)
 
 static void admit(struct http_server *server, struct transport *transport)
 {
-    bool has_room =
-        server->connection_count < server->options.limits.connections || displace_one(server);
+    bool has_room = server->connection_count < server->options.limits.connections ||
+                    server_displace_one(server);
 
     if (has_room || server->surplus_count < SURPLUS_MAX)
         connection_open(server, transport, !has_room);
@@ -109,7 +79,7 @@ static void on_acceptable(uv_poll_t *poll, UNUSED int status, UNUSED int events)
         } else if (errno == EAGAIN) {
             return;
         } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-            if (displace_one(server))
+            if (server_displace_one(server))
                 continue;
             log_warning("cannot accept a connection: %s", strerror(errno));
             uv_poll_stop(poll);
@@ -123,6 +93,8 @@ static struct http_limits with_defaults(struct http_limits limits)
 {
     return (struct http_limits){
         .connections = limits.connections ? limits.connections : 2048,
+        .reserve = limits.reserve ? limits.reserve : 512,
+        .share = limits.share ? limits.share : 16,
         .head_ms = limits.head_ms ? limits.head_ms : SECONDS_IN_MS(20),
         .body_ms = limits.body_ms ? limits.body_ms : SECONDS_IN_MS(30),
         .write_ms = limits.write_ms ? limits.write_ms : SECONDS_IN_MS(60),

@@ -31,6 +31,8 @@ struct http_limits {
     int64_t write_ms;   /* 60 s to accept any of a reply, other than events and WebSockets */
     int64_t idle_ms;    /* 120 s between requests */
     size_t unsent;      /* 512 MiB of whole replies; past it, the longest stalled are dropped */
+    size_t reserve;     /* 512 of the connections are kept from owners that hold their share */
+    size_t share;       /* 16 */
 };
 
 #define HTTP_PROGRESS_BYTES KIB(4)
@@ -71,6 +73,16 @@ const struct http_head *http_request_head(const struct http_exchange *exchange);
 const struct http_target *http_request_target(const struct http_exchange *exchange);
 /* Whether it came over TLS. */
 bool http_request_is_secure(const struct http_exchange *exchange);
+/* The peer's address, without its port. */
+const char *http_request_client(const struct http_exchange *exchange);
+
+/*
+ * Says whose request it is. Until then its connection is a stranger's, which a full server may
+ * close. False means that the owner holds too many: refuse the request. Only the first call counts.
+ */
+MUST_CHECK bool http_claim(struct http_exchange *exchange, const char *owner);
+/* Whoever has claimed it, or NULL. */
+const char *http_request_owner(const struct http_exchange *exchange);
 
 /* Each is optional. */
 struct http_watcher {
@@ -107,6 +119,9 @@ void http_reply_field(struct http_exchange *exchange, const char *name, const ch
 /* The whole reply, which is copied. `content_type` may be NULL. */
 void http_reply(struct http_exchange *exchange, int status, const char *content_type,
                 struct span content);
+
+/* 0 until a reply has started. */
+int http_reply_status(const struct http_exchange *exchange);
 
 #define HTTP_LENGTH_UNKNOWN (-1)
 

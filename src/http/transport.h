@@ -1,6 +1,7 @@
 /* A client's non-blocking socket, with or without TLS. Private to this module. */
 #pragma once
 
+#include <netinet/in.h>
 #include <openssl/ssl.h>
 
 #include "base/buffer.h"
@@ -9,6 +10,7 @@
 struct transport {
     int fd;
     SSL *tls;
+    char peer[INET6_ADDRSTRLEN];
     bool has_ended;  /* the client sends no more */
     bool has_failed; /* nothing more can be sent or received */
     /* TLS may have to write before it can read on. */

@@ -4,6 +4,7 @@ store = declare_dependency(
     'audit.c',
     'exposures.c',
     'idempotency.c',
+    'maintenance.c',
     'operations.c',
     'releases.c',
     'sandboxes.c',

@@ -197,6 +197,12 @@ const char *const schema_migrations[] = {
     ,
     "ALTER TABLE sessions ADD COLUMN is_rewound BIGINT NOT NULL DEFAULT 0;"
     ,
+    /* The first has one row or none. */
+    "CREATE TABLE maintenance (began_at BIGINT NOT NULL);"
+    "CREATE TABLE absentees ("
+    "  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
+    "  state TEXT NOT NULL);"
+    ,
 };
 // clang-format on
 

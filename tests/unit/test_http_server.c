@@ -33,7 +33,7 @@ static struct {
     uv_loop_t loop;
     struct http_server *server;
     uint16_t port;
-    struct peer peers[4];
+    struct peer peers[12];
     size_t peer_count;
     struct http_exchange *held;
     size_t requests;
@@ -84,11 +84,14 @@ static void on_request(struct http_exchange *exchange, UNUSED void *context)
     static const struct http_watcher watcher = {on_body, on_body_end, flood, on_close};
     static const struct websocket_options options = {"chat", 100, echo_message};
     const char *path = http_request_target(exchange)->path;
+    const char *owner = http_target_parameter(http_request_target(exchange), "owner");
     struct error error;
 
     world.requests++;
     http_watch(exchange, &watcher, exchange);
-    if (text_equal(path, "/hold")) {
+    if (owner && !http_claim(exchange, owner)) {
+        http_reply(exchange, 429, NULL, LITERAL("in the owner's words"));
+    } else if (text_equal(path, "/hold")) {
         world.held = exchange;
     } else if (text_equal(path, "/echo")) {
         http_body_collect(exchange, COLLECT_LIMIT);
@@ -470,6 +473,41 @@ TEST(a_dawdler_makes_room_for_a_newcomer)
     finish();
 }
 
+static struct peer *hold(const char *request)
+{
+    struct peer *peer = dial(request);
+
+    world.held = NULL;
+    AWAIT(world.held);
+    return peer;
+}
+
+TEST(no_owner_can_take_the_reserve)
+{
+    start((struct http_limits){.connections = 7, .reserve = 4, .share = 2});
+    for (int i = 0; i < 3; i++)
+        hold(HEAD("GET /hold?owner=a") "\r\n");
+    expect_refusal(dial(HEAD("GET /hold?owner=a") "\r\n"), "HTTP/1.1 429 ");
+    hold(HEAD("GET /hold?owner=b") "\r\n");
+    hold(HEAD("GET /hold?owner=b") "\r\n");
+    expect_refusal(dial(HEAD("GET /hold?owner=b") "\r\n"), "HTTP/1.1 429 ");
+    finish();
+}
+
+TEST(busy_strangers_give_way_and_owners_do_not)
+{
+    start((struct http_limits){.connections = 4, .reserve = 2});
+    struct peer *owned = hold(HEAD("GET /hold?owner=a") "\r\n");
+    struct peer *oldest = hold(HEAD("GET /hold") "\r\n");
+    struct peer *later = hold(HEAD("GET /hold") "\r\n");
+    hold(HEAD("GET /hold") "\r\n");
+
+    expect(dial(HEAD("GET /welcome?owner=b") "\r\n"), "/welcome");
+    expect_end(oldest);
+    assert_false(has_ended(owned) || has_ended(later));
+    finish();
+}
+
 static void say_frame(struct peer *peer, enum websocket_opcode opcode, struct span payload)
 {
     AUTO_BUFFER struct buffer frame = {0};
@@ -555,6 +593,8 @@ int main(void)
         cmocka_unit_test(unread_replies_cannot_pile_up),
         cmocka_unit_test(past_the_limit_a_client_hears_503),
         cmocka_unit_test(a_dawdler_makes_room_for_a_newcomer),
+        cmocka_unit_test(no_owner_can_take_the_reserve),
+        cmocka_unit_test(busy_strangers_give_way_and_owners_do_not),
         cmocka_unit_test(a_websocket_echoes_and_closes),
         cmocka_unit_test(stopping_tells_every_client),
         cmocka_unit_test(a_listener_says_why_it_cannot_open),

@@ -104,6 +104,8 @@ static void test_mistakes_in_a_file_name_their_line(UNUSED void **state)
         {"data-dir = '/a' b", "f:1: only a comment may follow"},
         {"disk-rate = 1\n\ndisk_rate = 2", "f:3: disk-rate is set on line 1 already"},
         {"quota-vcpu = many", "f:1: quota-vcpu: 'many' is not a whole number"},
+        {"public-metrics = 1", "f:1: public-metrics: '1' is neither true nor false"},
+        {"log-level = debug", "f:1: log-level: 'debug' is none of"},
         {"tls-cert = c", "f: --tls-cert and --tls-key go together"},
     };
     struct settings settings;

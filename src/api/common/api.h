@@ -7,13 +7,16 @@
 #define TOKENS_KEY_FILE "tokens.key"
 #define TOKENS_KEY_BYTES 32
 #define TOKEN_SIZE SHA256_HEX_SIZE
+#define STATUS_CLASS_COUNT 6
 
 struct api {
     struct core *core;
     const char *domain;  /* the operator's, for the hosts of guest ports; or NULL */
     json_t *mcp_profile; /* the operator's, for clients of /mcp; borrowed */
+    bool has_public_metrics;
     struct list calls;
     json_t *announced_builds; /* E2B's that wait for their steps, by tenant */
+    uint64_t ended_calls[STATUS_CLASS_COUNT]; /* by the first digit; 0 if there was no reply */
     uint8_t tokens_key[TOKENS_KEY_BYTES];
 };
 

@@ -75,6 +75,13 @@ void call_address(struct call *call, const struct sandbox *sandbox)
     call->tenant = call->key.tenant;
 }
 
+int call_claim(const struct call *call, const char *tenant, struct error *error)
+{
+    if (http_claim(call->exchange, tenant))
+        return 0;
+    return FAIL(error, ERROR_BUSY, "this tenant holds too many of the server's connections");
+}
+
 struct sandbox *call_sandbox(const struct call *call, struct error *error)
 {
     const char *id = *call->sandbox_id ? call->sandbox_id
@@ -174,7 +181,10 @@ int call_reply(struct call *call, int status, json_t *body)
 void call_fail_with_status(struct call *call, int status, const struct error *error)
 {
     if (status == 500)
-        log_error("request %s failed: %s", call->request_id, error->message);
+        log_event(LOG_LEVEL_ERROR, "request failed", LOG_TEXT("request_id", call->request_id),
+                  LOG_TEXT("error", error->message));
+    if (http_reply_status(call->exchange) == 0)
+        call->error_code = error->code;
     call->refuse(call, status, error);
 }
 

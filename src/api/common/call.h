@@ -14,8 +14,6 @@
 #include "core/tenant.h"
 #include "http/websocket.h"
 
-#define REQUEST_ID_SIZE 129
-
 /* Each is optional. They behave as in http/server.h and http/websocket.h. */
 struct call_watcher {
     void (*on_body)(void *context, struct span content);
@@ -44,12 +42,16 @@ struct call {
     call_refuser *refuse;
     /* Set by call_address: the sandbox that the call is for, where the path names none. */
     char sandbox_id[ID_SIZE];
+    /* Set by a handler that machines poll: only a client's mistake is logged. */
+    bool is_routine;
 
     /* The framework's own. */
     struct list node;
     struct key_record key;
     struct route_match match;
     char request_id[REQUEST_ID_SIZE];
+    int64_t opened_ms;
+    enum error_code error_code; /* that it was refused with, or 0 */
     size_t body_reserved;
     struct idempotency idempotency_storage;
     char *idempotency_route;
@@ -73,6 +75,8 @@ const char *call_id(const struct call *call, const char *name, const char *prefi
                     struct error *error);
 /* Lets the call act on this one sandbox, as its tenant. The caller has checked its authority. */
 void call_address(struct call *call, const struct sandbox *sandbox);
+/* Counts its connection as that tenant's, whose authority it has shown. Fails with ERROR_BUSY. */
+int call_claim(const struct call *call, const char *tenant, struct error *error);
 /* The sandbox of call_address, or else the caller's that {sandbox_id} names. */
 struct sandbox *call_sandbox(const struct call *call, struct error *error);
 

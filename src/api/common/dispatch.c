@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "api/common/body.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -43,6 +44,7 @@ static void close_call(void *context)
 
     if (call->watcher->on_close)
         call->watcher->on_close(call->watcher_context);
+    call_log(call);
     list_remove(&call->node);
     route_match_release(&call->match);
     json_decref(call->body);
@@ -81,6 +83,7 @@ struct call *call_open(struct api *api, struct http_exchange *exchange, call_ref
     call->core = api->core;
     call->exchange = exchange;
     call->refuse = refuse;
+    call->opened_ms = clock_monotonic_ms();
     call->watcher = &no_watcher;
     list_append(&api->calls, &call->node);
     http_watch(exchange, &watcher, call);
@@ -163,7 +166,7 @@ int call_authenticate(struct call *call, struct error *error)
     if (key_authenticate(call->core, key, &call->key, error) < 0)
         return -1;
     call->tenant = call->key.tenant;
-    return 0;
+    return call_claim(call, call->tenant, error);
 }
 
 /* Bodies. */
@@ -195,10 +198,12 @@ static void on_collected(void *context)
 
     call->body_reserved = text.length;
     call_watch(call, &no_watcher, NULL);
+    call->core->request_id = call->request_id;
     /* A body can be dragged out for hours, and the key may have been revoked meanwhile. */
     if ((*call->key.id && call_authenticate(call, &error) < 0) ||
         handle_collected(call, text, &error) < 0)
         call_fail(call, &error);
+    call->core->request_id = NULL;
 }
 
 int call_reserve_body(struct call *call, size_t size, struct error *error)

@@ -9,6 +9,8 @@ struct call *call_open(struct api *api, struct http_exchange *exchange, call_ref
 struct call *call_of_exchange(struct api *api, const struct http_exchange *exchange);
 /* Words a refusal of the HTTP server's own, after giving the call's watcher its last chance. */
 void call_interrupt(struct call *call, int status, const char *message);
+/* call_log.c: logs and counts a call that is about to be freed. */
+void call_log(const struct call *call);
 
 /*
  * Sets the call's route if one serves `path` and the request's method. Returns a route with that

@@ -21,6 +21,7 @@ api_common = declare_dependency(
     'api-common',
     'api.c',
     'call.c',
+    'call_log.c',
     'dispatch.c',
     'gathered.c',
     'inquiry.c',

@@ -132,6 +132,8 @@ int e2b_fail_as_away(struct error *error)
 int e2b_admit(struct call *call, struct sandbox *sandbox, struct error *error)
 {
     call_address(call, sandbox);
+    if (call_claim(call, call->tenant, error) < 0)
+        return -1;
     return sandbox_use(sandbox, ACTIVITY_ACCESS, error);
 }
 

@@ -35,8 +35,10 @@ void front_on_request(struct http_exchange *exchange, void *api)
     struct call *call = call_open(api, exchange, front->refuse);
     struct error error;
 
+    call->core->request_id = call->request_id;
     if (front->serve(call, &error) < 0)
         call_fail(call, &error);
+    call->core->request_id = NULL;
 }
 
 void front_on_refusal(struct http_exchange *exchange, int status, const char *message, void *api)

@@ -5,10 +5,13 @@
 
 static int get_health(struct call *call, struct error *error)
 {
+    call->is_routine = true;
     if (call->core->stopping)
         return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
     if (!call->core->ready)
         return FAIL(error, ERROR_UNAVAILABLE, "the server is still starting");
+    if (maintenance_check(call->core, error) < 0)
+        return -1;
     return call_reply(call, 200, json_pack("{ss}", "status", "ok"));
 }
 

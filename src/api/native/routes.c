@@ -21,6 +21,8 @@ const struct route *const route_tables[] = {
     audit_routes,
     key_routes,
     tenant_routes,
+    maintenance_routes,
+    metrics_routes,
     discovery_routes,
     NULL,
 };

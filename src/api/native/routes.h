@@ -14,6 +14,8 @@ extern const struct route discovery_routes[];
 extern const struct route file_change_routes[];
 extern const struct route file_routes[];
 extern const struct route key_routes[];
+extern const struct route maintenance_routes[];
+extern const struct route metrics_routes[];
 extern const struct route network_policy_routes[];
 extern const struct route operation_routes[];
 extern const struct route port_routes[];

@@ -167,7 +167,8 @@ static void handle_first_frame(struct session_socket *socket, const struct clien
     if (frame->type != CLIENT_FRAME_ATTACH) {
         refuse_as_invalid(socket, "attach_required", "the first frame must be `attach`");
     } else if (session_authenticate(call->core, call_parameter(call, "session_id"), frame->token,
-                                    &session, &error) < 0) {
+                                    &session, &error) < 0 ||
+               call_claim(call, session.tenant, &error) < 0) {
         relay_refuse(&socket->relay, relay_refusal_code(&error), &error);
     } else {
         if (frame->last_event_id >= 0)

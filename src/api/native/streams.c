@@ -58,7 +58,9 @@ static int authenticate(const struct call *call, const struct offered_protocols 
         return FAIL(error, ERROR_INVALID,
                     "this route takes the session's token (" SESSION_TOKEN_PREFIX
                     " and 64 hex digits), not an API key");
-    return session_authenticate(call->core, id, token, session, error) < 0 ? -1 : 1;
+    if (session_authenticate(call->core, id, token, session, error) < 0)
+        return -1;
+    return call_claim(call, session->tenant, error) < 0 ? -1 : 1;
 }
 
 static int require_session(const struct call *call, struct session_record *session,

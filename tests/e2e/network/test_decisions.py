@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import wait_until
+from harness import metrics, wait_until
 from harness.network import dns
 from harness.network.clients import Http2
 from harness.network.guest import GATEWAY_ADDRESS, Refused
@@ -16,6 +16,18 @@ from harness.network.world import API, FORBIDDEN
 TCP_FLOWS_MAX = 1024
 UDP_FLOWS_MAX = 256
 QUERIES_MAX = 128
+
+
+def test_decisions_are_counted(guest, net_server):
+    def counts():
+        series = metrics.scrape(net_server.api)
+        return [series[f'gateway_decisions_total{{decision="{d}"}}'] for d in ("allow", "deny")]
+
+    guest.allow(API)
+    before = counts()
+    guest.fetch(f"https://{API}")
+    guest.fetch(f"https://{FORBIDDEN}")
+    wait_until(lambda: all(now > then for now, then in zip(counts(), before, strict=True)), "both")
 
 
 def test_each_allow_deny_and_injection_is_audited(guest, world, net_cli):
