@@ -23,6 +23,7 @@ enum {
     OPTION_POLICY,
     OPTION_NAME,
     OPTION_COPY,
+    OPTION_DATA_DIRECTORY,
     OPTION_TIMEOUT,
     OPTION_TENANT,
     OPTION_ADMIN,
@@ -120,6 +121,8 @@ static const struct known_option {
     {'n', TAKES_FORK, "count", "COUNT", "how many children to make (default: 1)"},
     {OPTION_LASTING, TAKES_CHECKPOINT, "lasting", NULL, "keep it when the sandbox is deleted"},
     {OPTION_SUSPENDED, TAKES_ROLLBACK, "suspended", NULL, "leave the sandbox suspended"},
+    {OPTION_DATA_DIRECTORY, TAKES_DATA_DIRECTORY, "data-dir", "DIR",
+     "the server's data directory (default: $AIRLOCK_DATA_DIR)"},
     {'q', TAKES_QUIET, "quiet", NULL, "print only the first column, without a heading"},
     {OPTION_JSON, TAKES_JSON, "json", NULL, "print JSON"},
     {'h', 0, "help", NULL, "show this help"},
@@ -278,7 +281,8 @@ static bool *find_flag(struct arguments *arguments, int id)
 
 static int set_value(struct arguments *arguments, int id, const char *value, struct error *error)
 {
-    bool is_path = id == OPTION_COPY || id == OPTION_POLICY || id == OPTION_ARCHIVE || id == 'f';
+    bool is_path = id == OPTION_COPY || id == OPTION_DATA_DIRECTORY || id == OPTION_POLICY ||
+                   id == OPTION_ARCHIVE || id == 'f';
 
     if (!is_path && id != 'e' && !text_is_utf8(span_of_text(value)))
         return FAIL(error, ERROR_INVALID, "\"%s\" is not UTF-8", value);
@@ -325,6 +329,9 @@ static int set_value(struct arguments *arguments, int id, const char *value, str
         break;
     case OPTION_TENANT:
         arguments->tenant = value;
+        break;
+    case OPTION_DATA_DIRECTORY:
+        arguments->data_directory = value;
         break;
     case OPTION_COPY:
         arguments->copy = value;

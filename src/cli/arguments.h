@@ -27,6 +27,7 @@ enum {
     TAKES_KEEP = 1 << 16,
     TAKES_BUILD = 1 << 17,
     TAKES_MCP = 1 << 18,
+    TAKES_DATA_DIRECTORY = 1 << 19,
 };
 
 struct syntax {
@@ -58,6 +59,7 @@ struct arguments {
     const char *user;
     const char *directory;
     const char *copy;
+    const char *data_directory;
     const char *expires;
     const char *rate;
     const char *count;

@@ -34,6 +34,8 @@ client_command command_mcp;
 client_command command_key_create;
 client_command command_key_ls;
 client_command command_key_rm;
+client_command command_backup_create;
+client_command command_backup_restore;
 client_command command_maintenance_begin;
 client_command command_maintenance_end;
 client_command command_maintenance_status;

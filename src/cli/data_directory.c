@@ -67,7 +67,7 @@ int cache_prepare(const char *cache, struct error *error)
 }
 
 /* A file system of its own has lost+found. */
-static bool is_empty(int directory)
+bool data_directory_is_empty(int directory)
 {
     DIR *listing = fdopendir(openat(directory, ".", DIRECTORY_FLAGS));
     bool empty = listing != NULL;
@@ -92,7 +92,7 @@ static int settle_owner(int directory, uid_t uid, gid_t gid, const char *path, s
         return 0;
 
     /* Another root may have taken it over, and begun to fill it, since we looked. */
-    if (!is_empty(directory) && fstat(directory, status) == 0 && status->st_uid == 0)
+    if (!data_directory_is_empty(directory) && fstat(directory, status) == 0 && status->st_uid == 0)
         return FAIL(error, ERROR_PRECONDITION,
                     "the data directory %s belongs to root and is not empty; the server does not "
                     "run as root, so use an empty one or give this one to the server's user",

@@ -24,6 +24,7 @@ int data_directory_open(const char *path, bool embedded, struct error *error);
 /* For as long as the descriptor is open. Fails with ERROR_CONFLICT if another server has it. */
 int data_directory_lock(int directory, struct error *error);
 bool data_directory_is_locked(int directory);
+bool data_directory_is_empty(int directory);
 
 /* Root becomes the directory's owner. Nobody can gain privilege afterwards. */
 int data_directory_drop_privilege(int directory, struct error *error);

@@ -11,7 +11,6 @@
 #include "base/memory.h"
 
 /* The certificate and its key are one file, so that a crash leaves both or neither. */
-#define ROOT_FILE AUTHORITY_DIRECTORY "/root.pem"
 #define ROOT_FILE_MAX KIB(16)
 
 #define DAY_SECONDS (24L * 60 * 60)
@@ -131,7 +130,7 @@ static int make_root(struct identity *root, struct error *error)
 
     AUTO_WIPE char *pem = to_pem(root->certificate, root->key);
     if (directory_make(AUTHORITY_DIRECTORY, 0700, error) < 0 ||
-        file_replace(AT_FDCWD, ROOT_FILE, span_of_text(pem), 0600, error) < 0)
+        file_replace(AT_FDCWD, AUTHORITY_ROOT_FILE, span_of_text(pem), 0600, error) < 0)
         return -1;
 
     AUTO_CLOSE int parent = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -145,7 +144,7 @@ static int load_root(struct identity *root, struct error *error)
     AUTO_WIPED_BUFFER struct buffer text = {0};
     char no_passphrase[] = "";
 
-    if (file_read(AT_FDCWD, ROOT_FILE, ROOT_FILE_MAX, &text, error) < 0)
+    if (file_read(AT_FDCWD, AUTHORITY_ROOT_FILE, ROOT_FILE_MAX, &text, error) < 0)
         return errno == ENOENT ? make_root(root, error) : -1;
 
     BIO *pem = BIO_new_mem_buf(buffer_span(&text).data, (int)text.length);
@@ -157,7 +156,7 @@ static int load_root(struct identity *root, struct error *error)
         return 0;
     ERR_clear_error();
     return FAIL(error, ERROR_PRECONDITION,
-                ROOT_FILE
+                AUTHORITY_ROOT_FILE
                 " in the data directory is not a certificate followed by its key; restore "
                 "it, or remove it to get a new root, which existing sandboxes will not "
                 "trust");

@@ -7,6 +7,7 @@
 #include "core/core.h"
 
 #define AUTHORITY_DIRECTORY "authority"
+#define AUTHORITY_ROOT_FILE AUTHORITY_DIRECTORY "/root.pem"
 #define AUTHORITY_INTERMEDIATE_LIFETIME_MS (INT64_C(24) * 60 * 60 * 1000)
 
 /* Reads the root into `core->authority`, after making it if there is none. */

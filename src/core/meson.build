@@ -18,6 +18,7 @@ core = declare_dependency(
     'build_steps.c',
     'build_vm.c',
     'bundle.c',
+    'checksum.c',
     'core.c',
     'cpu.c',
     'delta.c',

@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/blueprint.h"
+#include "core/checksum.h"
 #include "core/delta_file.h"
 #include "core/manifest.h"
 #include "core/saved.h"
@@ -17,8 +17,6 @@
 
 /* A VMM writes its devices' state, in tens of KiB. */
 #define DEVICES_MAX MIB(16)
-#define BLOCK_SIZE KIB(4)
-#define READ_SIZE KIB(256)
 
 static const char *const files[] = {SAVED_DEVICES, SAVED_DELTA, SAVED_DISK};
 
@@ -66,49 +64,16 @@ static int write_delta(const struct saved *saved, const char *vm_directory, stru
                             MIB(blueprint_read(saved->blueprint).shape.memory_mib), error);
 }
 
-/* The CRC-32 of each block that is not all zeros, after its offset: holes may come and go. */
-static int checksum(int fd, uint64_t size, uLong *crc)
-{
-    AUTO_FREE uint8_t *bytes = xzalloc(READ_SIZE);
-    struct extent extent = {0};
-    int found = 0;
-
-    for (uint64_t offset = 0; offset < size && (found = fd_next_extent(fd, &extent)) > 0;) {
-        offset = extent.start - extent.start % BLOCK_SIZE;
-
-        uint64_t blocks = (extent.end - offset + BLOCK_SIZE - 1) / BLOCK_SIZE;
-        struct span rest =
-            span_of(bytes, LESSER(LESSER(blocks * BLOCK_SIZE, READ_SIZE), size - offset));
-        if (fd_read_at(fd, bytes, rest.length, offset) < 0)
-            return -1;
-        for (struct span block;
-             rest.length > 0 && span_take(&rest, LESSER(rest.length, BLOCK_SIZE), &block);
-             offset += block.length) {
-            if (!span_is_zero(block))
-                *crc = crc32_z(crc32_z(*crc, (const uint8_t *)&offset, sizeof(offset)), block.data,
-                               block.length);
-        }
-        extent.end = offset;
-    }
-    return found;
-}
-
-/* {"size", "crc32"}, or without `with_checksum` only the first. */
 static json_t *describe(const struct saved *saved, const char *name, bool with_checksum,
                         struct error *error)
 {
     AUTO_FREE char *path = xprintf("%s/%s", saved->directory, name);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    uLong crc = 0;
+    json_t *description = fd < 0 ? NULL : checksum_describe(fd, with_checksum);
 
-    if (fd < 0 || fstat(fd, &status) < 0 ||
-        (with_checksum && checksum(fd, (uint64_t)status.st_size, &crc) < 0)) {
+    if (!description)
         error_set_errno(error, "cannot read %s", path);
-        return NULL;
-    }
-    return json_pack("{sI so*}", "size", (json_int_t)status.st_size, "crc32",
-                     with_checksum ? json_integer((json_int_t)crc) : NULL);
+    return description;
 }
 
 /* btrfs checks its own data, and clones a disk of any size without reading it. */

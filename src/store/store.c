@@ -8,6 +8,8 @@
 #include "store/schema.h"
 
 #define STATEMENTS_MAX 128
+/* A backup that opens or closes the database holds its lock for a moment. */
+#define LOCK_WAIT_MS 5000
 
 struct store {
     sqlite3 *database;
@@ -212,24 +214,80 @@ static const char *relative_path_vfs(void)
     return vfs.zName;
 }
 
-struct store *store_open(const char *path, struct error *error)
+static int prepare_to_write(struct store *store, struct error *error)
 {
-    struct store *store = NEW(struct store);
-    int status = sqlite3_open_v2(path, &store->database,
-                                 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                                 relative_path_vfs());
-
-    if ((status != SQLITE_OK && fail_in_database(store, status, error) < 0) ||
-        execute(store,
+    if (execute(store,
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
                 "PRAGMA temp_store = MEMORY",
-                error) < 0 ||
-        migrate(store, error) < 0) {
+                error) < 0)
+        return -1;
+    return migrate(store, error);
+}
+
+static int prepare_to_read(struct store *store, struct error *error)
+{
+    int64_t version;
+
+    if (execute(store, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY", error) < 0 ||
+        read_version(store, &version, error) < 0)
+        return -1;
+    if (version != schema_version)
+        return FAIL(error, ERROR_PRECONDITION,
+                    "it has schema version %lld and this Airlock has %d; use the release that last "
+                    "served it",
+                    (long long)version, schema_version);
+    return 0;
+}
+
+static struct store *open_with(const char *path, int flags,
+                               int (*set_up)(struct store *store, struct error *error),
+                               struct error *error)
+{
+    struct store *store = NEW(struct store);
+    int status =
+        sqlite3_open_v2(path, &store->database, flags | SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                        relative_path_vfs());
+
+    if (status == SQLITE_OK)
+        status = sqlite3_busy_timeout(store->database, LOCK_WAIT_MS);
+    if ((status != SQLITE_OK && fail_in_database(store, status, error) < 0) ||
+        set_up(store, error) < 0) {
         error_wrap(error, "cannot open %s", path);
         store_close(store);
         return NULL;
     }
     return store;
+}
+
+struct store *store_open(const char *path, struct error *error)
+{
+    return open_with(path, SQLITE_OPEN_CREATE, prepare_to_write, error);
+}
+
+struct store *store_open_to_read(const char *path, struct error *error)
+{
+    return open_with(path, 0, prepare_to_read, error);
+}
+
+static int prepare_to_be_filled(struct store *store, struct error *error)
+{
+    return execute(store, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", error);
+}
+
+int store_copy(struct store *store, const char *path, struct error *error)
+{
+    struct store *copy = open_with(path, 0, prepare_to_be_filled, error);
+
+    if (!copy)
+        return -1;
+
+    sqlite3_backup *backup = sqlite3_backup_init(copy->database, "main", store->database, "main");
+    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy->database);
+    sqlite3_backup_finish(backup);
+    store_close(copy);
+    if (status != SQLITE_DONE)
+        return FAIL(error, ERROR_INTERNAL, "cannot copy the database: %s", sqlite3_errstr(status));
+    return 0;
 }
 
 void store_close(struct store *store)

@@ -10,6 +10,10 @@ struct store;
 
 /* Makes the file or migrates it to the current schema. A newer schema is refused. */
 struct store *store_open(const char *path, struct error *error);
+/* Beside a server that may be writing it. Any schema but the current one is refused. */
+struct store *store_open_to_read(const char *path, struct error *error);
+/* Into an empty file that exists, as the transaction under way sees it. The file is not flushed. */
+int store_copy(struct store *store, const char *path, struct error *error);
 void store_close(struct store *store);
 
 enum durability {

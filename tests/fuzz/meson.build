@@ -6,6 +6,7 @@ endif
 fuzz_targets = {
   'session_input': [native_parsers],
   'api_parsers': [native_parsers],
+  'backup_path': [core, declare_dependency(sources: '../../src/cli/backup_format.c')],
   'build_log': [base, jansson, libuv, declare_dependency(sources: '../../src/core/build_log.c')],
   'channel': [proto],
   'config_file': [settings],
