@@ -19,7 +19,7 @@ struct log_config {
 };
 
 /* Before the process has threads. */
-void log_configure(struct log_config config);
+void log_configure(struct log_config wanted);
 
 struct log_field {
     const char *name;

@@ -83,7 +83,7 @@ static int write_apart(int directory, int output, const struct arguments *argume
                        struct error *error)
 {
     pid_t child = fork();
-    int status;
+    int status = -1;
 
     if (child < 0)
         return FAIL_ERRNO(error, "cannot start a process");
@@ -95,7 +95,7 @@ static int write_apart(int directory, int output, const struct arguments *argume
         _exit(fflush(stdout) == 0 && result == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     interrupt_catch();
-    while (waitpid(child, &status, 0) < 0)
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         kill(child, SIGKILL);
     if (interrupt_wait(0) || !WIFEXITED(status))
         return FAIL(error, ERROR_INTERNAL, "the backup was cut short");

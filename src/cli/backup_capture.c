@@ -20,6 +20,7 @@
 #include "store/snapshots.h"
 
 #define READINGS_MAX 1000
+#define COPY_PREFIX DATABASE_FILE ".backup-"
 
 static void want(struct capture *capture, char *pattern)
 {
@@ -168,13 +169,20 @@ static int follow_records(struct capture *capture, struct store *store, struct e
     return has_news;
 }
 
+static bool is_own(void *own, const char *path)
+{
+    return text_equal(own, path);
+}
+
 static int copy_database(struct capture *capture, struct store *store, struct error *error)
 {
-    char path[] = DATABASE_FILE ".backup-XXXXXX";
+    char path[] = COPY_PREFIX "XXXXXX";
     AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
 
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot make room for a copy of " DATABASE_FILE);
+    /* Those of backups that were killed. One under way has its own open. */
+    trees_remove_unless(COPY_PREFIX "*", is_own, path);
 
     int result = store_copy(store, path, error);
     unlink(path);

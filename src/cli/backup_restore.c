@@ -182,8 +182,7 @@ static void correct_record(void *context, struct sandbox_record *record)
     } else if (record->state != SANDBOX_DELETING) {
         correction->left_out++;
         record->state = SANDBOX_FAILED;
-        free(record->failure);
-        record->failure = xstrdup(LEFT_OUT);
+        record->failure = record->failure ?: xstrdup(LEFT_OUT);
     }
     if (correction->result >= 0)
         correction->result = store_update_sandbox(correction->store, record, correction->error);

@@ -129,6 +129,8 @@ static void end_exchange(struct connection *connection)
 
     connection->unread_body = exchange->body.remaining;
     connection->is_reused = true;
+    if (!exchange->owner)
+        free(TAKE(connection->owner));
     enter(connection, exchange->keeps_alive ? CONNECTION_AWAITING : CONNECTION_FLUSHING);
     exchange_free(exchange);
     if (connection->output.length == 0)

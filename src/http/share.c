@@ -1,5 +1,5 @@
 /*
- * Sharing out the connections. One belongs to the owner that last claimed it, or else to a
+ * Sharing out the connections. One belongs to the owner of its last request, or else to a
  * stranger. Nobody is limited while there is room; once there is none, strangers give way to
  * newcomers, and the reserve stays open to owners who hold little.
  */

@@ -1,4 +1,6 @@
 /* No path that a backup may hold leaves the data directory, or names a directory. */
+#include <string.h>
+
 #include "base/memory.h"
 #include "cli/backup_format.h"
 

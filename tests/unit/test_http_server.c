@@ -508,6 +508,17 @@ TEST(busy_strangers_give_way_and_owners_do_not)
     finish();
 }
 
+TEST(a_request_without_an_owner_makes_its_connection_a_stranger_s)
+{
+    start((struct http_limits){.connections = 1, .reserve = 1});
+    struct peer *peer =
+        hold(HEAD("GET /?owner=a") "\r\n" HEAD("GET /") "\r\n" HEAD("GET /hold") "\r\n");
+
+    expect(dial(HEAD("GET /welcome") "\r\n"), "/welcome");
+    AWAIT(has_ended(peer));
+    finish();
+}
+
 static void say_frame(struct peer *peer, enum websocket_opcode opcode, struct span payload)
 {
     AUTO_BUFFER struct buffer frame = {0};
@@ -595,6 +606,7 @@ int main(void)
         cmocka_unit_test(a_dawdler_makes_room_for_a_newcomer),
         cmocka_unit_test(no_owner_can_take_the_reserve),
         cmocka_unit_test(busy_strangers_give_way_and_owners_do_not),
+        cmocka_unit_test(a_request_without_an_owner_makes_its_connection_a_stranger_s),
         cmocka_unit_test(a_websocket_echoes_and_closes),
         cmocka_unit_test(stopping_tells_every_client),
         cmocka_unit_test(a_listener_says_why_it_cannot_open),

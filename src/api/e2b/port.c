@@ -53,7 +53,10 @@ int e2b_serve_port(struct call *call, struct sandbox *sandbox, uint16_t port, bo
             error_wrap(error, "send the sandbox's traffic token in " TRAFFIC_TOKEN_HEADER);
         return -1;
     }
-    if (e2b_admit(call, sandbox, error) < 0)
+    /* A public port's visitors must not use up its tenant's share of the connections. */
+    call_address(call, sandbox);
+    if ((has_token && call_claim(call, call->tenant, error) < 0) ||
+        sandbox_use(sandbox, ACTIVITY_ACCESS, error) < 0)
         return -1;
     return proxy_serve(call, sandbox, &proxied, error);
 }

@@ -199,9 +199,11 @@ def pack(members):
         for name, content in members.items():
             info = tarfile.TarInfo(name)
             if isinstance(content, str):
-                info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
+                info.type, info.linkname = tarfile.SYMTYPE, content
+                archive.addfile(info)
+            else:
+                info.size = len(content)
+                archive.addfile(info, io.BytesIO(content))
     return packed.getvalue()
 
 
