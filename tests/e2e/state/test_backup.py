@@ -137,6 +137,7 @@ def test_a_backup_that_fails_or_is_interrupted_spares_the_last_one(moved, tmp_pa
     assert os.listdir(tmp_path) == ["backup"] and path.read_text() == "the last one"
 
 
+@pytest.mark.slow
 def test_what_changes_during_a_backup_costs_it_nothing_that_it_had(make_server):
     server = make_server()
     suspended, paused = server.create(), server.create()
