@@ -109,7 +109,7 @@ def test_only_an_admin_manages_keys_and_tenants(server):
     plain = server.tenant("default")
     tried = 0
     for method, template, _ in contract.operations():
-        if template.startswith(("/v1/keys", "/v1/tenants")):
+        if template.startswith(("/v1/keys", "/v1/tenants", "/v1/maintenance")):
             path = template.format(tenant="default", key_id=f"key_{uuid.uuid4()}")
             assert expect(plain.request(method, path, json={}), 403)["code"] == "forbidden"
             tried += 1
