@@ -29,6 +29,22 @@ static char *choose_directory(const struct arguments *arguments)
                                      : data_directory_default();
 }
 
+static bool has_database(const char *directory)
+{
+    AUTO_FREE char *path = xprintf("%s/" DATABASE_FILE, directory);
+
+    return access(path, F_OK) == 0;
+}
+
+/* As other commands do, it falls back on the service's. */
+static char *choose_source(const struct arguments *arguments)
+{
+    AUTO_FREE char *path = choose_directory(arguments);
+    const char *service = arguments->data_directory ? NULL : data_directory_of_service();
+
+    return service && !has_database(path) && has_database(service) ? xstrdup(service) : TAKE(path);
+}
+
 static int enter_as_owner(int directory, struct error *error)
 {
     umask(077);
@@ -128,10 +144,10 @@ static int write_to_file(int directory, const char *path, const struct arguments
 int command_backup_create(UNUSED struct client *client, const struct arguments *arguments,
                           struct error *error)
 {
-    AUTO_FREE char *path = choose_directory(arguments);
+    AUTO_FREE char *path = choose_source(arguments);
     AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    if (directory < 0 || faccessat(directory, DATABASE_FILE, F_OK, 0) < 0)
+    if (directory < 0 || !has_database(path))
         return FAIL_ERRNO(error, "%s is no data directory (see --data-dir)", path);
     if (!text_equal(arguments->operands[0], STANDARD_STREAM))
         return write_to_file(directory, arguments->operands[0], arguments, error);

@@ -15,7 +15,7 @@ struct api {
     json_t *mcp_profile; /* the operator's, for clients of /mcp; borrowed */
     bool has_public_metrics;
     struct list calls;
-    json_t *announced_builds; /* E2B's that wait for their steps, by tenant */
+    json_t *announced_builds;                 /* E2B's that wait for their steps, by tenant */
     uint64_t ended_calls[STATUS_CLASS_COUNT]; /* by the first digit; 0 if there was no reply */
     uint8_t tokens_key[TOKENS_KEY_BYTES];
 };
