@@ -1,6 +1,6 @@
 """These tests install the package, so they run only on the throwaway host of the package lane.
 
-They share that one host, and each file's run in order.
+They share that one host, and run in order.
 """
 
 import os

@@ -66,9 +66,12 @@ class Greeter(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The data gets a real file system, and the cache what a host with a network would fetch."""
-    Path("/var/lib/man-db/auto-update").unlink(missing_ok=True)  # minutes, when emulated
-    for source, target in (tmp_path_factory.mktemp("data"), DATA), (CACHE, "/var/cache/airlock"):
-        run("mount", "--mkdir", "--bind", source, target)
+    # dpkg would take minutes to read the lists of all other packages' files.
+    no_lists = tmp_path_factory.mktemp("info")
+    shutil.copy("/var/lib/dpkg/info/format", no_lists)
+    run("mount", "--bind", no_lists, "/var/lib/dpkg/info")
+    run("mount", "--mkdir", "--bind", tmp_path_factory.mktemp("data"), DATA)
+    run("mount", "--mkdir", "--bind", CACHE, "/var/cache/airlock")
     install()
 
 
