@@ -13,6 +13,11 @@ struct shape {
 #define SHAPE_MIN ((struct shape){.vcpu = 1, .memory_mib = 512, .disk_mib = 1})
 #define SHAPE_MAX ((struct shape){.vcpu = 32, .memory_mib = 8192, .disk_mib = 131072})
 
+static inline bool shape_equal(struct shape a, struct shape b)
+{
+    return a.vcpu == b.vcpu && a.memory_mib == b.memory_mib && a.disk_mib == b.disk_mib;
+}
+
 /* Takes each member that is 0 from `defaults`. */
 static inline struct shape shape_or(struct shape shape, struct shape defaults)
 {

@@ -175,7 +175,7 @@ static int mould_from_snapshot(struct core *core, const struct sandbox_request *
     const struct snapshot_record *record = &snapshot->record;
     struct shape shape = blueprint_read(record->blueprint).shape;
     struct shape wanted = shape_or(request->shape, shape);
-    if (memcmp(&wanted, &shape, sizeof(shape)) != 0)
+    if (!shape_equal(wanted, shape))
         return FAIL(
             error, ERROR_PRECONDITION,
             "a sandbox made from this snapshot has its %u vCPU, %u MiB of memory and %u MiB "

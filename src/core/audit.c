@@ -5,8 +5,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define BATCH_MS 250
-
 const char *const audit_decision_names[AUDIT_DECISION_END] = {
     [AUDIT_ALLOW] = "allow", [AUDIT_DENY] = "deny",       [AUDIT_INJECT] = "inject",
     [AUDIT_SCRUB] = "scrub", [AUDIT_DROPPED] = "dropped",
@@ -30,6 +28,7 @@ struct batch {
 struct audit {
     struct core *core;
     struct list batches;
+    struct list watchers;
     uv_timer_t timer;
 };
 
@@ -123,6 +122,7 @@ void audit_open(struct core *core)
 
     audit->core = core;
     list_init(&audit->batches);
+    list_init(&audit->watchers);
     uv_timer_init(core->loop, &audit->timer);
     audit->timer.data = audit;
     /* The clock may have been set back. */
@@ -143,6 +143,8 @@ void audit_close(struct core *core)
     if (!audit)
         return;
     write_batches(core, &audit->batches);
+    LIST_EACH (watcher, &audit->watchers, struct audit_watcher, node)
+        list_remove(&watcher->node);
     uv_close((uv_handle_t *)&audit->timer, on_closed);
 }
 
@@ -157,6 +159,30 @@ void audit_expire(struct core *core)
             0 ||
         store_trim_tenants_audit(store, AUDIT_SOURCE_API, AUDIT_TENANT_EVENTS_MAX, &error) < 0)
         log_error("cannot expire audit events: %s", error.message);
+}
+
+int audit_watch(struct core *core, struct audit_watcher *watcher, struct error *error)
+{
+    int count = 0;
+
+    if (!core->audit)
+        return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
+    LIST_EACH (other, &core->audit->watchers, struct audit_watcher, node)
+        count += text_equal(other->tenant, watcher->tenant);
+    if (count >= AUDIT_TENANT_WATCHERS_MAX)
+        return FAIL(error, ERROR_BUSY, "%d clients follow this tenant's audit log already", count);
+    list_append(&core->audit->watchers, &watcher->node);
+    return 0;
+}
+
+static void tell_watchers(struct core *core, const char *tenant)
+{
+    if (!core->audit)
+        return;
+    LIST_EACH (watcher, &core->audit->watchers, struct audit_watcher, node) {
+        if (text_equal(watcher->tenant, tenant))
+            watcher->on_event(watcher);
+    }
 }
 
 static json_t *details_of(const struct egress_message *event)
@@ -223,7 +249,8 @@ void audit_gateway_event(struct core *core, const char *tenant, const char *sand
     if (!audit)
         write_batches(core, &alone);
     else if (!uv_is_active((uv_handle_t *)&audit->timer))
-        uv_timer_start(&audit->timer, on_batch_due, BATCH_MS, 0);
+        uv_timer_start(&audit->timer, on_batch_due, AUDIT_BATCH_MS, 0);
+    tell_watchers(core, tenant);
 }
 
 void audit_action(struct core *core, const char *tenant, const char *sandbox_id, const char *action,
@@ -243,6 +270,7 @@ void audit_action(struct core *core, const char *tenant, const char *sandbox_id,
     if (store_insert_audit(core->store, &record, &error) < 0)
         log_error("the audit event %s was lost: %s", action, error.message);
     json_decref(details);
+    tell_watchers(core, tenant);
 }
 
 int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,

@@ -11,9 +11,18 @@
 #define AUDIT_LIFETIME_MS (INT64_C(30) * 24 * 60 * 60 * 1000)
 /* For each decision apart, so that a guest cannot bury its denials under allowed requests. */
 #define AUDIT_SANDBOX_EVENTS_MAX 5000
+#define AUDIT_BATCH_MS 250
 #define AUDIT_BATCH_EVENTS_MAX 1024
 /* From gateways, and as many again from the API. */
 #define AUDIT_TENANT_EVENTS_MAX 200000
+#define AUDIT_TENANT_WATCHERS_MAX 32
+
+struct audit_watcher {
+    struct list node; /* remove it from its list to stop watching */
+    const char *tenant;
+    /* The tenant's log has grown. This comes in the midst of other work, so it only takes note. */
+    void (*on_event)(struct audit_watcher *watcher);
+};
 
 extern const char *const audit_decision_names[AUDIT_DECISION_END];
 
@@ -33,6 +42,9 @@ void audit_gateway_event(struct core *core, const char *tenant, const char *sand
 /* For a change, as in "secret.rotate". `sandbox_id` may be NULL. Takes over `details`. */
 void audit_action(struct core *core, const char *tenant, const char *sandbox_id, const char *action,
                   json_t *details);
+
+/* Fails past the tenant's limit, and once the log is closed. */
+int audit_watch(struct core *core, struct audit_watcher *watcher, struct error *error);
 
 /* As store_list_audit, with what is still waiting. */
 int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,

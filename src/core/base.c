@@ -108,17 +108,12 @@ static bool is_pinned_for_use(void *core, const char *path)
     return pinned_is_in_use(core, path);
 }
 
-static bool has_shape(const struct base *base, struct shape shape)
-{
-    return memcmp(&base->shape, &shape, sizeof(shape)) == 0;
-}
-
 bool base_is_kept(const struct base *base)
 {
     const struct release *release = base->release;
 
     return base->state == BASE_READY && release && release->tag_count > 0 &&
-           has_shape(base, release->config.shape);
+           shape_equal(base->shape, release->config.shape);
 }
 
 static bool is_cached(const struct base *base)
@@ -206,7 +201,7 @@ struct base *base_get(const struct release *release, struct shape shape)
     struct core *core = release->core;
 
     LIST_EACH (base, &core->bases, struct base, node) {
-        if (base->release == release && has_shape(base, shape))
+        if (base->release == release && shape_equal(base->shape, shape))
             return base_hold(base);
     }
 

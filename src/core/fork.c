@@ -80,6 +80,7 @@ static struct sandbox_record record_of_child(const struct run *run, uint32_t ind
         .requested = parent->requested,
         .shape = parent->shape,
         .idle_policy = json_incref(parent->idle_policy),
+        .forked_from = xstrdup(parent->id),
         .accessed_ms = now_ms,
         .commanded_ms = now_ms,
         .created_ms = now_ms,

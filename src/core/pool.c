@@ -146,11 +146,16 @@ static void pool_add(struct base *base, uint32_t size)
     list_append(&base->core->pools, &pool->node);
 }
 
+static const struct release *release_of_setting(struct core *core, const struct pool_config *config)
+{
+    return template_resolve(core, config->tenant ? config->tenant : "", config->template_name,
+                            &(struct error){0});
+}
+
 /* Holds the base that a setting names today. NULL if it names none. */
 static struct base *get_base(struct core *core, const struct pool_config *config)
 {
-    const struct release *release = template_resolve(core, config->tenant ? config->tenant : "",
-                                                     config->template_name, &(struct error){0});
+    const struct release *release = release_of_setting(core, config);
 
     return release ? base_get(release, shape_or(config->shape, release->config.shape)) : NULL;
 }
@@ -214,6 +219,34 @@ void pools_stop(struct core *core)
     uv_timer_stop(&core->refill_timer);
     LIST_EACH (pool, &core->pools, struct pool, node)
         pool_free(pool);
+}
+
+/* It does not call get_base, which would make a base only to look at it. */
+static const struct pool *pool_of_setting(struct core *core, size_t index)
+{
+    const struct pool_config *config = &core->config.pools[index];
+    const struct release *release = release_of_setting(core, config);
+
+    LIST_EACH (pool, &core->pools, struct pool, node) {
+        if (release && pool->base->release == release &&
+            shape_equal(pool->base->shape, shape_or(config->shape, release->config.shape)))
+            return pool;
+    }
+    return NULL;
+}
+
+struct pool_status pool_status(struct core *core, size_t index)
+{
+    const struct pool *pool = pool_of_setting(core, index);
+    const struct pool_config *config = &core->config.pools[index];
+
+    if (!pool)
+        return (struct pool_status){.size = release_of_setting(core, config) ? 0 : config->size};
+    for (size_t later = index + 1; later < core->config.pool_count; later++) {
+        if (pool_of_setting(core, later) == pool)
+            return (struct pool_status){0};
+    }
+    return (struct pool_status){pool->base, pool->size, pool->count};
 }
 
 struct vm *pool_peek(struct core *core, const struct base *base)

@@ -22,6 +22,16 @@ int pools_start(struct core *core, struct error *error);
 void pools_follow_tags(struct core *core);
 void pools_stop(struct core *core);
 
+/* What has come of one of the operator's settings. */
+struct pool_status {
+    const struct base *base; /* NULL while the setting names no release */
+    uint32_t size;           /* 0 if a later setting has replaced it */
+    uint32_t ready;
+};
+
+/* `index` is that of the setting in the core's configuration. */
+struct pool_status pool_status(struct core *core, size_t index);
+
 /* The paused VM that pool_claim would take next, or NULL. Its id becomes the sandbox's. */
 struct vm *pool_peek(struct core *core, const struct base *base);
 void pool_claim(struct vm *vm, void *owner, vm_failure *on_owner_failure);

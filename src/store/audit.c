@@ -25,23 +25,28 @@ int store_last_audit_ordinal(struct store *store, int64_t *ordinal, struct error
     return 0;
 }
 
+#define MATCHES                                                                                    \
+    "ordinal < $2 AND ordinal > $4 AND source = COALESCE($5, source) AND "                         \
+    "action = COALESCE($6, action)"
+#define OF_TENANT(order)                                                                           \
+    "SELECT " COLUMNS " FROM audit_events WHERE tenant = $1 AND " MATCHES order " LIMIT $3"
 /* The inner query reads only an index, and spares a walk through all of the tenant's events. */
 #define OF_SANDBOX(order)                                                                          \
     "SELECT " COLUMNS " FROM audit_events WHERE tenant = $1 AND ordinal IN ("                      \
-    "SELECT ordinal FROM audit_events WHERE sandbox_id = $4 AND ordinal < $2 AND ordinal > "       \
-    "$5" order " LIMIT $3)" order
+    "SELECT ordinal FROM audit_events WHERE sandbox_id = $7 AND " MATCHES order " LIMIT $3)" order
+#define BOUNDS(query)                                                                              \
+    SQL_TEXT((query)->tenant), SQL_INT((query)->before), SQL_INT((query)->limit),                  \
+        SQL_INT((query)->after), SQL_TEXT((query)->source), SQL_TEXT((query)->action)
 
 static struct rows select_events(struct store *store, const struct audit_query *query)
 {
     if (!query->sandbox_id)
-        return STORE_SELECT(store,
-                            "SELECT " COLUMNS " FROM audit_events "
-                            "WHERE tenant = $1 AND ordinal < $2" NEWEST_FIRST " LIMIT $3",
-                            SQL_TEXT(query->tenant), SQL_INT(query->before), SQL_INT(query->limit));
+        return store_select(
+            store, query->is_oldest_first ? OF_TENANT(OLDEST_FIRST) : OF_TENANT(NEWEST_FIRST),
+            SQL_VALUES(BOUNDS(query)));
     return store_select(
         store, query->is_oldest_first ? OF_SANDBOX(OLDEST_FIRST) : OF_SANDBOX(NEWEST_FIRST),
-        SQL_VALUES(SQL_TEXT(query->tenant), SQL_INT(query->before), SQL_INT(query->limit),
-                   SQL_TEXT(query->sandbox_id), SQL_INT(query->after)));
+        SQL_VALUES(BOUNDS(query), SQL_TEXT(query->sandbox_id)));
 }
 
 int store_list_audit(struct store *store, const struct audit_query *query, audit_visitor *visit,

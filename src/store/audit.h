@@ -27,9 +27,10 @@ struct audit_query {
     const char *sandbox_id; /* NULL for all */
     int64_t before;         /* an ordinal */
     int limit;
-    /* These two are only for one sandbox's events. */
     int64_t after;
     bool is_oldest_first;
+    const char *source; /* NULL for all */
+    const char *action; /* NULL for all */
 };
 
 typedef void audit_visitor(void *context, const struct audit_record *record);

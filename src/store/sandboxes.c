@@ -9,7 +9,7 @@
     "id, tenant, ordinal, name, state, failure, template, template_digest, blueprint, "            \
     "saved_state, idle_policy, default_user, env, metadata, requested_vcpu, "                      \
     "requested_memory_mib, requested_disk_mib, vcpu, memory_mib, disk_mib, created_at, "           \
-    "updated_at, network_policy, grants, accessed_at, commanded_at, rolling"
+    "updated_at, network_policy, grants, accessed_at, commanded_at, rolling, forked_from"
 
 static const char *const state_names[SANDBOX_STATE_COUNT] = {
     [SANDBOX_CREATING] = "creating",   [SANDBOX_RUNNING] = "running",
@@ -50,6 +50,7 @@ void sandbox_record_release(struct sandbox_record *record)
     json_decref(record->grants);
     json_decref(record->idle_policy);
     json_decref(record->rolling);
+    free(record->forked_from);
     *record = (struct sandbox_record){0};
 }
 
@@ -59,7 +60,7 @@ int store_insert_sandbox(struct store *store, const struct sandbox_record *recor
     return STORE_RUN(
         store, error,
         "INSERT INTO sandboxes (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, "
-        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27)",
+        "$12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28)",
         SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_INT(record->ordinal),
         SQL_TEXT(record->name), SQL_TEXT(state_names[record->state]), SQL_TEXT(record->failure),
         SQL_TEXT(record->template_name), SQL_TEXT(record->template_digest),
@@ -70,7 +71,7 @@ int store_insert_sandbox(struct store *store, const struct sandbox_record *recor
         SQL_INT(record->shape.memory_mib), SQL_INT(record->shape.disk_mib),
         SQL_INT(record->created_ms), SQL_INT(record->updated_ms), SQL_JSON(record->network_policy),
         SQL_JSON(record->grants), SQL_INT(record->accessed_ms), SQL_INT(record->commanded_ms),
-        SQL_JSON(record->rolling));
+        SQL_JSON(record->rolling), SQL_TEXT(record->forked_from));
 }
 
 int store_update_sandbox(struct store *store, const struct sandbox_record *record,
@@ -138,6 +139,7 @@ int store_load_sandboxes(struct store *store,
             .accessed_ms = rows_int(&rows, 24),
             .commanded_ms = rows_int(&rows, 25),
             .rolling = rows_json(&rows, 26),
+            .forked_from = rows_text_copy(&rows, 27),
         };
         text_copy(record.saved, sizeof(record.saved), rows_text(&rows, 9));
         text_copy(record.id, sizeof(record.id), rows_text(&rows, 0));

@@ -54,6 +54,7 @@ struct sandbox_record {
     int64_t accessed_ms;    /* when a client last used it, as far as that has been stored */
     int64_t commanded_ms;   /* the same, for commands alone */
     json_t *rolling;        /* how it takes rolling checkpoints, or NULL */
+    char *forked_from;      /* its parent's id, or NULL */
     int64_t created_ms;
     int64_t updated_ms;
 };

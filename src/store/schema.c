@@ -203,6 +203,14 @@ const char *const schema_migrations[] = {
     "  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
     "  state TEXT NOT NULL);"
     ,
+    /* A filter of the audit log then reads only an index. */
+    "DROP INDEX audit_events_by_tenant;"
+    "DROP INDEX audit_events_by_sandbox;"
+    "CREATE INDEX audit_events_by_tenant ON audit_events (tenant, ordinal, source, action);"
+    "CREATE INDEX audit_events_by_sandbox ON audit_events (sandbox_id, action, ordinal, source);"
+    ,
+    "ALTER TABLE sandboxes ADD COLUMN forked_from TEXT;"
+    ,
 };
 // clang-format on
 

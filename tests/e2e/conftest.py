@@ -3,13 +3,14 @@
 import os
 import shutil
 import signal
+import uuid
 from contextlib import ExitStack, closing
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Api, Cli, Server, contract, ports, settings  # noqa: E402
+from harness import Api, Cli, Sandbox, Server, contract, ports, settings  # noqa: E402
 
 Api.reply_hooks.append(contract.check_reply)
 
@@ -73,6 +74,15 @@ def make_sandbox(server):
     """Creates sandboxes on the shared server, from fields of the create request."""
     with ExitStack() as made:
         yield lambda **fields: made.enter_context(server.create(**fields))
+
+
+@pytest.fixture
+def tenant(server):
+    """A client whose tenant owns nothing before the test, or after it."""
+    client = server.tenant(f"test-{uuid.uuid4()}")
+    yield client
+    for listed in client.pages("/v1/sandboxes"):
+        Sandbox(client, listed["id"]).delete_if_there()
 
 
 @pytest.fixture

@@ -17,15 +17,6 @@ BASE = {"template": "base"}
 WAIT = {"Prefer": "wait=120"}
 
 
-@pytest.fixture
-def tenant(server):
-    """A client whose tenant owns nothing before the test, or after it."""
-    client = server.tenant(f"test-{uuid.uuid4()}")
-    yield client
-    for listed in client.pages("/v1/sandboxes"):
-        Sandbox(client, listed["id"]).delete_if_there()
-
-
 def ids(client, **query):
     return [listed["id"] for listed in client.pages("/v1/sandboxes", **query)]
 

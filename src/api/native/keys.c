@@ -1,4 +1,4 @@
-/* API keys: create, list and revoke. For admins. */
+/* API keys: what the caller's own is, and for admins create, list and revoke. */
 #include "api/common/fields.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
@@ -69,7 +69,20 @@ static int revoke_key(struct call *call, struct error *error)
     return call_reply(call, 204, NULL);
 }
 
+static int describe_caller(struct call *call, UNUSED struct error *error)
+{
+    // clang-format off
+    return call_reply(call, 200, json_pack("{so s{ss ss ss}}",
+                      "key", key_to_json(&call->key),
+                      "server",
+                          "version", AIRLOCK_VERSION,
+                          "runtime", core_runtime_name(call->core),
+                          "isolation", core_isolation_name(call->core)));
+    // clang-format on
+}
+
 const struct route key_routes[] = {
+    {"GET", "/v1/whoami", describe_caller},
     {"POST", "/v1/keys", create_key, BODY_JSON, ACCESS_ADMIN},
     {"GET", "/v1/keys", list_keys, BODY_UNREAD, ACCESS_ADMIN},
     {"DELETE", "/v1/keys/{key_id}", revoke_key, BODY_UNREAD, ACCESS_ADMIN},

@@ -18,6 +18,7 @@ extern const struct route maintenance_routes[];
 extern const struct route metrics_routes[];
 extern const struct route network_policy_routes[];
 extern const struct route operation_routes[];
+extern const struct route pool_routes[];
 extern const struct route port_routes[];
 extern const struct route process_routes[];
 extern const struct route sandbox_routes[];
@@ -28,6 +29,7 @@ extern const struct route stream_routes[];
 extern const struct route template_routes[];
 extern const struct route tenant_routes[];
 extern const struct route upload_routes[];
+extern const struct route usage_routes[];
 
 /* All of the above, then NULL. */
 extern const struct route *const route_tables[];

@@ -45,7 +45,7 @@ static json_t *sandbox_to_json(const struct sandbox *sandbox)
 
     // clang-format off
     json_t *description = json_pack(
-                     "{ss ss? ss sO ss? so ss ss ss ss so so so so}",
+                     "{ss ss? ss sO ss? so ss ss ss? ss ss so so so so}",
                      "id", record->id,
                      "name", record->name,
                      "state", sandbox_state_name(state),
@@ -54,6 +54,7 @@ static json_t *sandbox_to_json(const struct sandbox *sandbox)
                      "conditions", conditions_to_json(record, state),
                      "template", record->template_name,
                      "template_digest", record->template_digest,
+                     "forked_from", record->forked_from,
                      "runtime", blueprint.runtime,
                      "isolation", blueprint.isolation,
                      "resources", json_shape(record->requested),
