@@ -76,6 +76,8 @@ subdir('src/api/proxy')
 subdir('src/api/native')
 subdir('src/api/e2b')
 subdir('src/api/mcp')
+subdir('console')
+subdir('src/api/console')
 subdir('src/api/front')
 subdir('src/cli')
 

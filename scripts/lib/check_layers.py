@@ -16,7 +16,7 @@ LAYERS = [
     ["builder"],
     ["api/common"],
     ["api/proxy"],
-    ["api/native", "api/e2b", "api/mcp"],
+    ["api/native", "api/e2b", "api/mcp", "api/console"],
     ["api/front"],
     ["cli"],
 ]

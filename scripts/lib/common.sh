@@ -9,7 +9,7 @@ readonly BUILD_PACKAGES=(gcc meson ninja-build pkgconf "${STATIC_PACKAGES[@]}"
     libssl-dev libuv1-dev)
 readonly RUN_PACKAGES=(ca-certificates e2fsprogs iproute2 nftables qemu-system-x86 skopeo)
 readonly TEST_PACKAGES=(btrfs-progs busybox-static clang clang-format clang-tidy curl git
-    bash-completion fish man-db zsh
+    bash-completion chromium fish man-db zsh
     libclang-rt-dev libcmocka-dev musl-tools openssl python3-venv shellcheck xfsprogs
     docker-registry)
 
@@ -38,11 +38,18 @@ install_packages() {
         -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2
 }
 
+# All that it takes to build Airlock, and any packages named.
+install_build_packages() {
+    # It gets the console's terminal, and often comes from elsewhere than the distribution.
+    hash npm 2>/dev/null || set -- npm "$@"
+    install_packages "${BUILD_PACKAGES[@]}" "$@"
+}
+
 # All that it takes to build Airlock and to run sandboxes, and any packages named.
 install_product_packages() {
     local prepare_packages
     read -ra prepare_packages < <(templates/airlock-prepare --packages)
-    install_packages "${BUILD_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "${prepare_packages[@]}" "$@"
+    install_build_packages "${RUN_PACKAGES[@]}" "${prepare_packages[@]}" "$@"
 }
 
 # Runs the command that follows unless it last succeeded with the list $1, of which $2 is a copy.
@@ -74,15 +81,16 @@ install_promtool() {
 install_test_tools() {
     local list target
     install_product_packages "${TEST_PACKAGES[@]}" || return
-    hash npm 2>/dev/null || install_packages npm || return
     install_python_tools && install_promtool || return
     for list in tests/old-sdks/*.txt; do
         target=.venv/e2b-$(basename "$list" .txt)
         install_from "$list" "$target/requirements.txt" .venv/bin/pip install --quiet --no-deps \
             --upgrade --target "$target" --requirement "$list" || return
     done
-    install_from tests/package-lock.json tests/node_modules/installed.json \
-        npm ci --prefix tests --ignore-scripts --no-audit --no-fund --loglevel=error
+    for target in tests console; do
+        install_from "$target/package-lock.json" "$target/node_modules/installed.json" \
+            npm ci --prefix "$target" --ignore-scripts --no-audit --no-fund --loglevel=error || return
+    done
 }
 
 # Sets up one of the build directories, unless that has been done.

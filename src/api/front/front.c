@@ -1,6 +1,7 @@
 #include "api/front/front.h"
 
 #include "api/common/dispatch.h"
+#include "api/console/console.h"
 #include "api/e2b/e2b.h"
 #include "api/mcp/mcp.h"
 #include "api/native/native.h"
@@ -14,6 +15,7 @@ struct front {
 /* Guests come first, so that no path under a guest's host or headers leads to an API. */
 static const struct front fronts[] = {
     {e2b_is_for_guest, e2b_serve_guest, e2b_refuse_for_guest},
+    {console_claims, console_serve, native_refuse},
     {e2b_is_for_control, e2b_serve_control, e2b_refuse},
     {mcp_claims, mcp_serve, mcp_refuse},
     {NULL, native_serve, native_refuse},
