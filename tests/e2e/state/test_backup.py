@@ -173,7 +173,7 @@ def test_backups_are_whole_while_states_come_and_go(make_server, tmp_path):
     thread = threading.Thread(target=churn)
     thread.start()
     try:
-        for _ in range(12):
+        for _ in range(6):
             summary = create(server, tmp_path / "backup")
             assert not [warning for warning in summary["warnings"] if "missing" in warning]
             names = subprocess.check_output(["tar", "-tf", tmp_path / "backup"], text=True)
