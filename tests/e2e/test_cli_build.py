@@ -1,9 +1,11 @@
 """`airlock template build`."""
 
 import json
+import signal
 
 import pytest
 
+from harness import deadline
 from harness.builds import busybox, docker_save, tar
 
 SMALL = ("--memory", "512m", "--disk", "256m")
@@ -79,3 +81,26 @@ def test_a_context_is_filtered_built_and_cached(cli, tmp_path):
     assert (failed.returncode, failed.stdout) == (1, b"")
     assert "last words" in failed.stderr.decode().splitlines()
     assert b"line 2" in failed.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_an_interrupt_cancels_the_build(cli, api, tmp_path):
+    write(tmp_path, {"Dockerfile": b"FROM base\nRUN echo begun; sleep 1000"})
+    with cli.start("template", "build", "interrupted", tmp_path) as build:
+        assert b"begun\n" in build.stderr
+        build.send_signal(signal.SIGINT)
+        assert build.wait(deadline()) != 0
+    newest = api.pages("/v1/builds")[0]
+    assert (newest["name"], newest["state"]) == ("interrupted", "canceled")
+
+
+@pytest.mark.slow
+def test_the_readme_builds_a_web_server_with_no_server_running(embedded, tmp_path):
+    alone, _ = embedded
+    dockerfile = b'FROM base\nCOPY index.html .\nCMD ["python3", "-m", "http.server"]\n'
+    write(tmp_path, {"Dockerfile": dockerfile, "index.html": b"welcome"})
+    options = ("--start-image-command", "--ready-port", "8000")
+    built = alone("template", "build", "web", ".", *options, cwd=tmp_path)
+    assert built.returncode == 0, built.stderr
+    served = alone("run", "--template", "web", "--", "curl", "-s", "127.0.0.1:8000")
+    assert served.stdout == b"welcome", served.stderr

@@ -1,13 +1,11 @@
 """A server that was started before the snapshot, with no network, uses its sandbox's."""
 
-from contextlib import closing
-
 import pytest
 
-from harness import Sandbox, Server
+from harness import Sandbox
+from harness.builds import build
 from harness.network.guest import policy
 from harness.network.world import API
-from harness.releases import make_layer, plant
 
 # It loads its roots once, before it is ready.
 RELAY = f"""
@@ -22,16 +20,10 @@ http.server.HTTPServer(("127.0.0.1", 8000), Relay).serve_forever()
 
 
 @pytest.mark.slow
-def test_a_start_command_makes_intercepted_calls(world, server):
-    base = next(server.data_dir.glob("pinned/image-*/image.erofs")).read_bytes()
-    layers = [base, make_layer(f"cat >relay.py <<'PY'{RELAY}PY")]
-    with closing(Server(*world.server_flags, pool=0, **world.server_options)) as private:
-        private.seed_from(server)
-        acme = private.start().tenant("acme")
-        private.stop()
-        plant(private, "acme", "relay", layers, start=["python3", "/relay.py"], ready_port=8000)
-        private.start()
-        with Sandbox.create(acme, template="relay", network_policy=policy(API)) as sandbox:
-            assert not world.reached()
-            assert sandbox.sh("curl -s -w '%{http_code}' 127.0.0.1:8000") == "200"
-            assert world.reached() == {"allowed"}
+def test_a_start_command_makes_intercepted_calls(net_server, world):
+    dockerfile = f"FROM base\nCOPY <<relay.py .{RELAY}relay.py\nCMD python3 relay.py"
+    build(net_server.api, "relay", dockerfile=dockerfile, start_image_command=True, ready_port=8000)
+    with Sandbox.create(net_server.api, template="relay", network_policy=policy(API)) as sandbox:
+        assert not world.reached()
+        assert sandbox.sh("curl -s -w '%{http_code}' 127.0.0.1:8000") == "200"
+        assert world.reached() == {"allowed"}
