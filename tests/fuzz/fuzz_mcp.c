@@ -7,6 +7,7 @@
 #include "base/memory.h"
 
 #define NOTICE_MAX 100
+#define REPEATED_ONE_IN 32
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -63,15 +64,17 @@ static void check_request(struct span input)
     check_profile(field_get(document, "profile"));
 }
 
-/* Repeated, so that a short input is cut too. */
+/* Some inputs are repeated until they are cut, which is too slow to do to all. */
 static void check_output(struct span bytes)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct excerpt excerpt = {0};
     size_t total = 0;
 
-    for (int i = 0; i < 64; i++, total += bytes.length)
+    do {
         excerpt_add(&excerpt, bytes);
+        total += bytes.length;
+    } while (bytes.length % REPEATED_ONE_IN == 1 && excerpt.cut == 0);
     CHECK(excerpt.head.length + excerpt.cut + excerpt.tail.length == total);
     excerpt_write(&excerpt, &text);
     excerpt_release(&excerpt);
