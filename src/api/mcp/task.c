@@ -96,8 +96,10 @@ struct sandbox *task_sandbox(const struct task *task, struct error *error)
     const char *id = task_text(task, "sandbox_id", "");
     struct sandbox *sandbox = sandbox_find(task->call->core, task->call->tenant, id, error);
 
-    if (sandbox && task_owns(task, sandbox))
+    if (sandbox && task_owns(task, sandbox)) {
+        call_address(task->call, sandbox); /* for the log */
         return sandbox;
+    }
     error_set(error, ERROR_NOT_FOUND,
               "there is no sandbox %s; it may have been deleted after lying unused. "
               "list_sandboxes shows yours, and create_sandbox makes a new one",
@@ -150,6 +152,7 @@ void task_reply_object(struct task *task, json_t *object)
 void task_fail(struct task *task, const struct error *error)
 {
     if (error->code == ERROR_INTERNAL)
-        log_error("request %s failed: %s", task->call->request_id, error->message);
+        log_event(LOG_LEVEL_ERROR, "request failed", LOG_TEXT("request_id", task->call->request_id),
+                  LOG_TEXT("error", error->message));
     reply(task, only_text(error->message), NULL, true);
 }
