@@ -1,6 +1,7 @@
 """The MCP tools, through the official SDK."""
 
 import base64
+import json
 import re
 from contextlib import ExitStack
 
@@ -105,6 +106,26 @@ def test_long_output_keeps_both_ends(host, box):
 def test_without_the_interpreter_code_runs_as_a_script(host, box):
     text = host.complaint("run_code", sandbox_id=box.id, code="print('≤', 6 * 7)\n1 / 0")
     assert re.fullmatch(r"\[no code interpreter.*\]\n≤ 42\nTraceback.*by zero\n", text, re.DOTALL)
+
+
+def test_a_cell_gives_at_most_eight_images_and_only_real_ones(host, api):
+    """A stand-in for the interpreter, which is slow to boot, answers once with these lines."""
+    pictures = [b"no image", *(PNG + bytes([number]) for number in range(9))]
+    lines = [{"type": "result", "png": base64.b64encode(each).decode()} for each in pictures]
+    reply = "".join(f"{json.dumps(line)}\n" for line in [*lines, {"type": "end_of_execution"}])
+    stand_in = """if True:
+        import os, socket, sys
+        listener = socket.create_server(("127.0.0.1", 49999))
+        if os.fork() == 0:
+            client = listener.accept()[0]
+            client.sendall(f"HTTP/1.1 200 OK\\r\\n\\r\\n{sys.argv[1]}".encode())
+            while client.recv(65536):
+                pass"""
+    with Sandbox(api, host.create()) as box:
+        box.output(["python3", "-c", stand_in, reply])
+        text, *images = host.call("run_code", sandbox_id=box.id, code="plot()").content
+    assert [base64.b64decode(image.data) for image in images] == pictures[1:9]
+    assert "images were left out" in text.text
 
 
 def test_files_are_written_listed_and_read_in_pages(host, box):
