@@ -283,6 +283,13 @@ def test_a_build_is_followed_to_its_end(tab, tenant):
 
 
 @pytest.mark.slow
+def test_without_xterm_the_terminal_says_what_to_do(console, sandbox):
+    console.page.route("**/*.mjs", lambda route: route.abort())
+    console.go(f"sandboxes/{sandbox.id}/terminal")
+    console.shows(f"airlock shell {sandbox.id}")
+
+
+@pytest.mark.slow
 def test_a_flood_of_output_can_be_interrupted(console, sandbox):
     console.open_terminal(sandbox)
     # It hangs up while it draws, and then attaches again.

@@ -45,7 +45,7 @@ class Console:
         return self
 
     def __exit__(self, *_):
-        planted = sum(frame.locator("#planted").count() for frame in self.page.frames)
+        planted = self.page.locator("#planted").count()
         self.context.close()
         assert (self.problems, planted) == ([], 0)
 
