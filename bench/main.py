@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import builds
 import commands
 import egress
 import idle
@@ -68,11 +69,17 @@ def measure_transfers(home: Path, runtime: str, rounds: int) -> list[Figure]:
         return transfers.measure(server, rounds)
 
 
+def measure_builds(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    with serve(home, runtime, *UNPOOLED) as server:
+        return builds.measure(server, rounds)
+
+
 PARTS: dict[str, Callable[[Path, str, int], list[Figure]]] = {
     "starts": measure_starts,
     "states": measure_states,
     "sdk": measure_sdk,
     "transfers": measure_transfers,
+    "builds": measure_builds,
     "gateway": egress.measure,
 }
 
