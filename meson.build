@@ -121,10 +121,38 @@ shared_module(
   override_options: ['b_sanitize=none'],
   kwargs: beside,
 )
-foreach script : ['airlock-prepare', 'airlock-template-base']
+foreach script : ['airlock-prepare', 'airlock-template-base', 'airlock-template-interpreter']
   import('fs').copyfile('templates' / script, kwargs: beside)
 endforeach
 import('fs').copyfile('scripts/install-firecracker', 'airlock-install-firecracker', kwargs: beside)
+# The same sources give the same bytes, since the image is built anew whenever these differ.
+interpreter_sources = [
+  'airlock_interpreter/__init__.py',
+  'airlock_interpreter/__main__.py',
+  'airlock_interpreter/context.py',
+  'airlock_interpreter/kernels/__init__.py',
+  'airlock_interpreter/kernels/__main__.py',
+  'airlock_interpreter/kernels/evaluate.js',
+  'airlock_interpreter/kernels/foreign.py',
+  'airlock_interpreter/kernels/output.py',
+  'airlock_interpreter/kernels/python.py',
+  'airlock_interpreter/lines.py',
+  'airlock_interpreter/warm_up.py',
+]
+interpreter_files = []
+foreach source : interpreter_sources
+  interpreter_files += files('templates' / source)
+endforeach
+custom_target(
+  output: 'airlock-interpreter.tar',
+  depend_files: interpreter_files,
+  command: [
+    ['tar', '--create', '--file=@OUTPUT@', '--directory=@SOURCE_ROOT@/templates', '--mtime=@0'],
+    ['--owner=0', '--group=0', '--numeric-owner', '--mode=644', interpreter_sources],
+  ],
+  build_by_default: true,
+  kwargs: beside,
+)
 custom_target(
   input: agent,
   output: 'airlock-agent.cpio',

@@ -13,6 +13,7 @@ import builds
 import commands
 import egress
 import idle
+import interpreter
 import starts
 import states
 import transfers
@@ -74,12 +75,19 @@ def measure_builds(home: Path, runtime: str, rounds: int) -> list[Figure]:
         return builds.measure(server, rounds)
 
 
+def measure_interpreter(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    interpreter.prepare()
+    with serve(home, runtime, *UNPOOLED) as server:
+        return interpreter.measure(server, rounds)
+
+
 PARTS: dict[str, Callable[[Path, str, int], list[Figure]]] = {
     "starts": measure_starts,
     "states": measure_states,
     "sdk": measure_sdk,
     "transfers": measure_transfers,
     "builds": measure_builds,
+    "interpreter": measure_interpreter,
     "gateway": egress.measure,
 }
 

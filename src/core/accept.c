@@ -151,9 +151,11 @@ static int create_from(struct core *core, const struct mould *mould,
 static int mould_from_template(struct core *core, const struct sandbox_request *request,
                                struct mould *mould, struct error *error)
 {
+    if (template_provide(core, request->template_reference, error) < 0)
+        return -1;
+
     const struct release *release =
         template_resolve(core, request->tenant, request->template_reference, error);
-
     if (!release)
         return -1;
 

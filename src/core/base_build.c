@@ -13,6 +13,7 @@
 #include "core/blueprint.h"
 #include "core/manifest.h"
 #include "core/startup.h"
+#include "core/template.h"
 #include "core/trust.h"
 #include "core/vm.h"
 
@@ -21,7 +22,8 @@
 
 struct base_build {
     struct base *base;
-    struct vm *vm; /* until it is asked to stop */
+    struct bundle *image; /* of a built-in template, which is pinned when it is first booted */
+    struct vm *vm;        /* until it is asked to stop */
     struct startup *startup;
     uv_work_t work;
     struct error error; /* its code is 0 so far as all is well */
@@ -60,7 +62,8 @@ static void make_files(uv_work_t *work)
     const struct base *base = build->base;
     struct error *error = &build->error;
 
-    if (tree_remove(base->directory, error) == 0 &&
+    if ((!build->image || bundle_pin(build->image, error) == 0) &&
+        tree_remove(base->directory, error) == 0 &&
         directory_make(base->directory, 0700, error) == 0 &&
         make_file(base, BASE_MEMORY, MIB(base->shape.memory_mib), error) == 0 &&
         make_file(base, BASE_STATE, 0, error) == 0 &&
@@ -234,6 +237,8 @@ struct base_build *base_build_start(struct base *base)
     log_info("booting the template '%s' once, with %u vCPU, %u MiB of memory and %u MiB of disk",
              template_name(base), base->shape.vcpu, base->shape.memory_mib, base->shape.disk_mib);
     build->base = base;
+    if (base->release && base->release->template)
+        build->image = base->release->template->files;
     build->started_ms = clock_monotonic_ms();
     build->work.data = build;
     uv_queue_work(base->core->loop, &build->work, make_files, on_files_made);

@@ -124,10 +124,10 @@ static void close_sources(struct bundle *bundle)
 
 int bundle_pin(struct bundle *bundle, struct error *error)
 {
-    int result = access(bundle->directory, F_OK) == 0 ? 0 : copy_files(bundle, error);
-
+    if (access(bundle->directory, F_OK) < 0 && copy_files(bundle, error) < 0)
+        return -1;
     close_sources(bundle);
-    return result;
+    return 0;
 }
 
 void bundle_release(struct bundle *bundle)

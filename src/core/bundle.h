@@ -31,6 +31,6 @@ int bundle_add_program(struct bundle *bundle, const char *name, const char *path
                        struct error *error);
 void bundle_seal(struct bundle *bundle, const char *kind);
 
-/* Makes the directory unless it exists, and closes the sources. */
+/* Makes the directory unless it exists, and then closes the sources. */
 int bundle_pin(struct bundle *bundle, struct error *error);
 void bundle_release(struct bundle *bundle);

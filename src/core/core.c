@@ -53,7 +53,8 @@ const char *core_isolation_name(const struct core *core)
 
 void core_init(struct core *core, const struct core_config *config)
 {
-    *core = (struct core){.config = *config};
+    *core = (struct core){
+        .config = *config, .cached_templates = -1, .cached_interpreter = -1, .preparer.socket = -1};
     list_init(&core->templates);
     list_init(&core->releases);
     list_init(&core->images);
@@ -88,14 +89,12 @@ int core_gather(struct core *core, const char *cache, struct error *error)
 
 static int pin(struct core *core, struct error *error)
 {
-    if (directory_make(PINNED_DIRECTORY, 0700, error) < 0 ||
+    const struct template *base = template_find(core, "", TEMPLATE_BASE, error);
+
+    if (!base || directory_make(PINNED_DIRECTORY, 0700, error) < 0 ||
         platform_pin(&core->platform, error) < 0)
         return -1;
-    LIST_EACH (template, &core->templates, struct template, node) {
-        if (bundle_pin(template->files, error) < 0)
-            return -1;
-    }
-    return 0;
+    return bundle_pin(base->files, error);
 }
 
 static void load_sandbox(void *context, struct sandbox_record *record)
@@ -172,6 +171,8 @@ static void expire(uv_timer_t *timer)
     merged_trim(core);
     images_collect(core);
     reserve_replenish();
+    if (core->preparer.is_busy && template_provide(core, TEMPLATE_INTERPRETER, &error) < 0)
+        log_info("%s", error.message);
 }
 
 static void announce(struct core *core, const struct error *error)
@@ -303,6 +304,9 @@ void core_release(struct core *core)
         snapshot_free(snapshot);
     bases_release(core);
     templates_release(core);
+    fd_close(&core->cached_templates);
+    fd_close(&core->cached_interpreter);
+    fd_close(&core->preparer.socket);
     secrets_release(core);
     authority_release(core);
     platform_release(&core->platform);

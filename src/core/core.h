@@ -12,6 +12,7 @@
 #include "core/maintenance.h"
 #include "core/metrics.h"
 #include "core/platform.h"
+#include "core/preparer.h"
 #include "store/store.h"
 
 #define DATABASE_FILE "airlock.db"
@@ -61,6 +62,9 @@ struct core {
     struct authority *authority;
     struct secrets *secrets;
     struct audit *audit;
+    int cached_templates;   /* their directory, whose parents the server may no longer enter */
+    int cached_interpreter; /* its image */
+    struct preparer preparer;
     struct metrics metrics;
     struct maintenance maintenance;
     /* While a front handles a request: its id, for the operations that it starts. */

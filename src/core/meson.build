@@ -47,6 +47,7 @@ core = declare_dependency(
     'platform.c',
     'pool.c',
     'port.c',
+    'preparer.c',
     'publication.c',
     'query.c',
     'rolling.c',

@@ -205,6 +205,8 @@ int pools_start(struct core *core, struct error *error)
         const struct pool_config *config = &core->config.pools[i];
         const char *reference = config->template_name;
 
+        if (config->size > 0 && template_provide(core, reference, error) < 0)
+            log_info("%s", error->message);
         if (config->tenant || template_name_is_built_in(reference) ||
             template_resolve(core, "", reference, error))
             continue;

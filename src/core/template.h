@@ -84,6 +84,11 @@ int template_check_tags(json_t *tags, struct error *error);
 
 /* Reads them from the cache, and opens their images for bundle_pin. */
 int templates_gather(struct core *core, const char *cache, struct error *error);
+/*
+ * Comes before template_resolve where a template is about to be used. If the reference names one
+ * that is not prepared yet, that begins, and until it is done this fails with ERROR_UNAVAILABLE.
+ */
+int template_provide(struct core *core, const char *reference, struct error *error);
 
 /* For that file. The first takes over the caller's hold on the release. */
 void template_add_release(struct release *release);

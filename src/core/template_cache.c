@@ -1,9 +1,13 @@
 /* The built-in templates, as airlock-prepare leaves them in the cache. */
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "core/manifest.h"
+#include "core/pool.h"
 #include "core/template.h"
 
 static int gather(struct core *core, const char *directory, struct error *error)
@@ -50,9 +54,64 @@ static int gather(struct core *core, const char *directory, struct error *error)
     return 0;
 }
 
+/* Its image is pinned only when it is first booted, so builds read the file in the cache. */
+static int gather_interpreter(struct core *core, const char *directory, struct error *error)
+{
+    AUTO_FREE char *image = xprintf("%s/" IMAGE_FILE, directory);
+    AUTO_CLOSE int fd = open(image, O_PATH | O_CLOEXEC);
+
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot open %s", image);
+    if (gather(core, directory, error) < 0)
+        return -1;
+
+    struct release *release = template_resolve(core, "", TEMPLATE_INTERPRETER, error);
+    if (!release)
+        return -1;
+    core->cached_interpreter = fd_take(&fd);
+    free(release->image_path);
+    release->image_path = xprintf("/proc/self/fd/%d", core->cached_interpreter);
+    release->layers[0].path = release->image_path;
+    return 0;
+}
+
 int templates_gather(struct core *core, const char *cache, struct error *error)
 {
-    AUTO_FREE char *directory = xprintf("%s/" CACHE_TEMPLATES "/" TEMPLATE_BASE, cache);
+    AUTO_FREE char *templates = xprintf("%s/" CACHE_TEMPLATES, cache);
+    AUTO_FREE char *base = xprintf("%s/" TEMPLATE_BASE, templates);
+    AUTO_FREE char *interpreter = xprintf("%s/" TEMPLATE_INTERPRETER, templates);
 
-    return gather(core, directory, error);
+    if (gather(core, base, error) < 0)
+        return -1;
+    if (access(interpreter, F_OK) == 0)
+        return gather_interpreter(core, interpreter, error);
+
+    core->cached_templates = open(templates, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (core->cached_templates < 0)
+        return FAIL_ERRNO(error, "cannot open %s", templates);
+    return preparer_start(&core->preparer, cache, error);
+}
+
+int template_provide(struct core *core, const char *reference, struct error *error)
+{
+    AUTO_FREE char *name = xstrndup(reference, strcspn(reference, ":@"));
+
+    if (!text_equal(name, TEMPLATE_INTERPRETER) || core->cached_templates < 0)
+        return 0;
+
+    AUTO_FREE char *directory = xprintf("/proc/self/fd/%d/%s", core->cached_templates, name);
+    if (access(directory, F_OK) < 0) {
+        if (preparer_ask(&core->preparer, error) < 0)
+            return FAIL_WRAP(error, "cannot prepare the template '%s'", name);
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "the template '%s' is being prepared, which takes a few minutes; try again",
+                    name);
+    }
+    if (gather_interpreter(core, directory, error) < 0)
+        return -1;
+    fd_close(&core->cached_templates);
+    fd_close(&core->preparer.socket);
+    core->preparer.is_busy = false;
+    pools_follow_tags(core);
+    return 0;
 }

@@ -6,8 +6,6 @@
 #include "core/terms.h"
 
 #define TRAFFIC_TOKEN_HEADER "E2B-Traffic-Access-Token"
-/* It runs any code for anyone who reaches it, and its SDKs always send the token. */
-#define INTERPRETER_PORT 49999
 
 static void refuse(struct call *call, int status, const struct error *error)
 {
@@ -37,6 +35,7 @@ int e2b_serve_port(struct call *call, struct sandbox *sandbox, uint16_t port, bo
     e2b_traffic_token(call->api, sandbox->record.id, traffic_token);
     envd_token(call->api, sandbox->record.id, access_token);
 
+    /* The interpreter's SDKs always send the token. */
     bool is_public = terms.has_public_ports && port != INTERPRETER_PORT;
     bool has_token = token_equal(call_header(call, TRAFFIC_TOKEN_HEADER), traffic_token);
     const struct proxy_request proxied = {

@@ -178,9 +178,11 @@ void passage_write_request(const struct passage *passage, const char *const *sec
 
         if (is_named(field, PROTOCOLS_FIELD))
             write_protocols(field->value, secrets, to);
-        else if (may_reach_guest(passage, field, secrets))
+        else if (!is_named(field, ENVIRONMENT_FIELD) && may_reach_guest(passage, field, secrets))
             buffer_printf(to, "%s: %s\r\n", field->name, field->value);
     }
+    if (passage->environment)
+        buffer_printf(to, ENVIRONMENT_FIELD ": %s\r\n", passage->environment);
     write_framing(passage, to);
     buffer_printf(to, "\r\n");
 }

@@ -10,12 +10,15 @@
 
 /* Holds a redirect that a client must not follow with its credentials. */
 #define FOREIGN_LOCATION_FIELD "Airlock-Guest-Location"
+/* Gives the code interpreter the sandbox's variables, as a JSON object in base64. */
+#define ENVIRONMENT_FIELD "Airlock-Environment"
 
 struct passage {
     const struct http_head *request;
-    const char *target; /* as the guest sees it; starts with '/' */
-    const char *prefix; /* the part of the client's path that comes before it, or "" */
-    const char *host;   /* as the guest sees it */
+    const char *target;      /* as the guest sees it; starts with '/' */
+    const char *prefix;      /* the part of the client's path that comes before it, or "" */
+    const char *host;        /* as the guest sees it */
+    const char *environment; /* for ENVIRONMENT_FIELD, or NULL */
     uint16_t port;
     bool is_secure;
     /* False if the client addressed the API's own host. */

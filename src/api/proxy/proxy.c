@@ -1,6 +1,7 @@
 #include "api/proxy/proxy.h"
 
 #include "api/proxy/passage.h"
+#include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "http/body.h"
@@ -256,6 +257,25 @@ static struct proxy *proxy_new(struct call *call, const struct proxy_request *re
     return proxy;
 }
 
+/* The interpreter has run since before the sandbox, and so its variables, existed. */
+static void send_head(struct proxy *proxy, const struct sandbox *sandbox,
+                      const struct proxy_request *request)
+{
+    AUTO_BUFFER struct buffer environment = {0};
+    AUTO_BUFFER struct buffer head = {0};
+    struct passage passage = proxy->passage;
+
+    if (passage.port == INTERPRETER_PORT && text_equal(passage.target, "/execute")) {
+        AUTO_FREE char *json = json_dumps(sandbox->record.env, JSON_COMPACT);
+
+        CHECK(json);
+        base64_encode(&environment, span_of_text(json));
+        passage.environment = buffer_text(&environment);
+    }
+    passage_write_request(&passage, request->secrets, &head);
+    port_send(proxy->connection, buffer_span(&head));
+}
+
 int proxy_serve(struct call *call, struct sandbox *sandbox, const struct proxy_request *request,
                 struct error *error)
 {
@@ -272,7 +292,6 @@ int proxy_serve(struct call *call, struct sandbox *sandbox, const struct proxy_r
         .on_drain = on_client_drain,
         .on_close = proxy_free,
     };
-    AUTO_BUFFER struct buffer head = {0};
 
     if (!request->has_own_origin && call_header(call, "Service-Worker"))
         return FAIL(error, ERROR_FORBIDDEN, "a guest's service worker needs the port's own host");
@@ -283,7 +302,6 @@ int proxy_serve(struct call *call, struct sandbox *sandbox, const struct proxy_r
     if (!proxy->connection)
         return -1;
     port_set_timeout(proxy->connection, PORT_STALL_MS);
-    passage_write_request(&proxy->passage, request->secrets, &head);
-    port_send(proxy->connection, buffer_span(&head));
+    send_head(proxy, sandbox, request);
     return 0;
 }

@@ -10,6 +10,9 @@
 
 #define PROXY_SECRETS_MAX 2
 
+/* It runs any code for anyone who reaches it. */
+#define INTERPRETER_PORT 49999
+
 struct proxy_request {
     struct port_request destination;
     /* False if the client addressed the API's own host. */

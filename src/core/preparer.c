@@ -1,0 +1,55 @@
+#include "core/preparer.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/program.h"
+
+int preparer_start(struct preparer *preparer, const char *cache, struct error *error)
+{
+    AUTO_FREE char *path = program_sibling("airlock-prepare");
+    const char *const argv[] = {path, "--stand-by", cache, NULL};
+    posix_spawn_file_actions_t actions;
+    int ends[2];
+    pid_t pid;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return FAIL_ERRNO(error, "cannot make a socket");
+
+    AUTO_CLOSE int ours = ends[0];
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    int cause = posix_spawn(&pid, path, &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+
+    /* It goes into the background at once. */
+    errno = cause;
+    if (cause != 0 || TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)) < 0)
+        return FAIL_ERRNO(error, "cannot run %s", path);
+    preparer->socket = fd_take(&ours);
+    return 0;
+}
+
+int preparer_ask(struct preparer *preparer, struct error *error)
+{
+    char answer;
+
+    if (!preparer->is_busy) {
+        if (send(preparer->socket, "\n", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+            return FAIL(error, ERROR_PRECONDITION, "no airlock-prepare stands by");
+        preparer->is_busy = true;
+        return 0;
+    }
+    if (recv(preparer->socket, &answer, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
+        return 0;
+    preparer->is_busy = false;
+    return FAIL(error, ERROR_PRECONDITION, "airlock-prepare failed; the server's log says why");
+}

@@ -1,0 +1,1 @@
+"""The code interpreter, which runs inside a sandbox. docs/interpreter.md describes it."""
