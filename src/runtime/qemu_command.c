@@ -13,9 +13,11 @@
 #define EMULATOR_MODULE "accel-tcg-x86_64.so"
 /*
  * x86-64-v2, which today's binary wheels assume. Wider vectors are slower to emulate. Without
- * "arat" the guest distrusts its APIC timer and never stops its periodic tick.
+ * "arat" the guest distrusts its APIC timer and never stops its periodic tick. OpenBLAS, and so
+ * numpy, takes this model for an Opteron and uses 3DNow! without asking.
  */
-#define EMULATED_CPU "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+arat,-svm"
+#define EMULATED_CPU                                                                               \
+    "qemu64,+3dnow,+3dnowext,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+arat,-svm"
 #define CALIBRATION_NS (20 * NS_PER_MS)
 
 /* `directories` has one on each line. */
