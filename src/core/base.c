@@ -260,6 +260,9 @@ static void wake_waiters(struct base *base, const struct error *error)
 
 void base_on_output(struct base *base, struct span bytes)
 {
+    /* A built-in template has no build, whose log would say why it does not start. */
+    if (base->release && !*base->release->tenant)
+        log_warning("%s: %.*s", base->release->name, (int)bytes.length, (const char *)bytes.data);
     LIST_EACH (waiter, &base->waiters, struct base_waiter, node) {
         if (waiter->on_output)
             waiter->on_output(waiter, bytes);
