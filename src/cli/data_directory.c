@@ -66,6 +66,17 @@ int cache_prepare(const char *cache, struct error *error)
     return cache_is_prepared(cache) ? 0 : PROGRAM_RUN(NULL, error, script, cache);
 }
 
+int cache_prepare_for(const char *template_reference, struct error *error)
+{
+    AUTO_FREE char *script = program_sibling("airlock-prepare");
+    AUTO_FREE char *cache = cache_directory_default();
+    AUTO_FREE char *interpreter = xprintf("%s/" CACHE_TEMPLATES "/" TEMPLATE_INTERPRETER, cache);
+
+    if (!template_reference_is_interpreter(template_reference) || access(interpreter, F_OK) == 0)
+        return 0;
+    return PROGRAM_RUN(NULL, error, script, "--template", TEMPLATE_INTERPRETER, cache);
+}
+
 /* A file system of its own has lost+found. */
 bool data_directory_is_empty(int directory)
 {

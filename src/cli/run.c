@@ -6,6 +6,7 @@
 #include "cli/attach.h"
 #include "cli/commands.h"
 #include "cli/copy.h"
+#include "cli/data_directory.h"
 #include "cli/interrupt.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"
@@ -73,6 +74,9 @@ int command_run(struct client *client, const struct arguments *arguments, struct
     /* Already now, so that an embedded server that is still starting is taken back too. */
     interrupt_catch();
     int opened = client_open(client, CLIENT_MAY_EMBED, error);
+    /* That server ends with us, so there is no later try for it to prepare for. */
+    if (opened == 0 && client->local.is_embedded)
+        opened = cache_prepare_for(arguments->template, error);
     if (interrupt_wait(0))
         return FAIL(error, ERROR_INTERNAL, "interrupted");
     if (opened < 0 || remote_create(client, arguments, id, error) < 0)

@@ -61,6 +61,8 @@ static json_t *image_of_release(const struct release *release)
 /* Once for each reference, since its tag may move while the build runs. */
 static json_t *find_template(struct build_work *work, const char *reference, struct error *error)
 {
+    if (template_provide(work->core, reference, error) < 0)
+        return NULL;
     if (!json_object_get(work->templates, reference)) {
         struct held_release held = {
             release_hold(template_resolve(work->core, work->build->tenant, reference, error))};

@@ -171,8 +171,8 @@ static void expire(uv_timer_t *timer)
     merged_trim(core);
     images_collect(core);
     reserve_replenish();
-    if (core->preparer.is_busy && template_provide(core, TEMPLATE_INTERPRETER, &error) < 0)
-        log_info("%s", error.message);
+    if (templates_gather_prepared(core, &error) < 0)
+        log_error("%s", error.message);
 }
 
 static void announce(struct core *core, const struct error *error)

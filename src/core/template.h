@@ -72,6 +72,7 @@ int template_delete(struct template *template, struct error *error);
 
 /* Whether it reads as NAME, NAME:TAG, NAME@sha256:HEX or NAME@blake3:HEX. */
 bool template_reference_is_valid(const char *reference);
+bool template_reference_is_interpreter(const char *reference);
 /* Whether it is kept for a built-in template, even one that is not prepared yet. */
 bool template_name_is_built_in(const char *name);
 /* What an alias stands for, or else `name`. */
@@ -84,6 +85,8 @@ int template_check_tags(json_t *tags, struct error *error);
 
 /* Reads them from the cache, and opens their images for bundle_pin. */
 int templates_gather(struct core *core, const char *cache, struct error *error);
+/* Adds the interpreter, if the cache has gained it since then. */
+int templates_gather_prepared(struct core *core, struct error *error);
 /*
  * Comes before template_resolve where a template is about to be used. If the reference names one
  * that is not prepared yet, that begins, and until it is done this fails with ERROR_UNAVAILABLE.

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "core/manifest.h"
 #include "core/pool.h"
 #include "core/template.h"
@@ -92,26 +91,32 @@ int templates_gather(struct core *core, const char *cache, struct error *error)
     return preparer_start(&core->preparer, cache, error);
 }
 
-int template_provide(struct core *core, const char *reference, struct error *error)
+int templates_gather_prepared(struct core *core, struct error *error)
 {
-    AUTO_FREE char *name = xstrndup(reference, strcspn(reference, ":@"));
+    AUTO_FREE char *directory =
+        xprintf("/proc/self/fd/%d/" TEMPLATE_INTERPRETER, core->cached_templates);
 
-    if (!text_equal(name, TEMPLATE_INTERPRETER) || core->cached_templates < 0)
+    if (core->cached_templates < 0 || access(directory, F_OK) < 0)
         return 0;
-
-    AUTO_FREE char *directory = xprintf("/proc/self/fd/%d/%s", core->cached_templates, name);
-    if (access(directory, F_OK) < 0) {
-        if (preparer_ask(&core->preparer, error) < 0)
-            return FAIL_WRAP(error, "cannot prepare the template '%s'", name);
-        return FAIL(error, ERROR_UNAVAILABLE,
-                    "the template '%s' is being prepared, which takes a few minutes; try again",
-                    name);
-    }
     if (gather_interpreter(core, directory, error) < 0)
         return -1;
     fd_close(&core->cached_templates);
     fd_close(&core->preparer.socket);
-    core->preparer.is_busy = false;
     pools_follow_tags(core);
     return 0;
+}
+
+int template_provide(struct core *core, const char *reference, struct error *error)
+{
+    if (!template_reference_is_interpreter(reference))
+        return 0;
+    if (templates_gather_prepared(core, error) < 0)
+        return -1;
+    if (core->cached_templates < 0)
+        return 0;
+    if (preparer_ask(&core->preparer, error) < 0)
+        return FAIL_WRAP(error, "cannot prepare the template '" TEMPLATE_INTERPRETER "'");
+    return FAIL(error, ERROR_UNAVAILABLE,
+                "the template '" TEMPLATE_INTERPRETER "' is being prepared, which takes a few "
+                "minutes; try again");
 }

@@ -53,6 +53,13 @@ bool template_name_is_built_in(const char *name)
            text_equal(name, TEMPLATE_INTERPRETER);
 }
 
+bool template_reference_is_interpreter(const char *reference)
+{
+    const char *rest = text_after(reference, TEMPLATE_INTERPRETER);
+
+    return rest && (*rest == '\0' || *rest == ':' || *rest == '@');
+}
+
 int template_check_name(const char *name, struct error *error)
 {
     if (!template_reference_is_valid(name) || strpbrk(name, ":@") ||

@@ -138,7 +138,7 @@ def start(api, name, **fields):
 
 def events(api, build_id, **headers):
     path = f"/v1/builds/{build_id}/logs"
-    with api.stream("GET", path, headers=headers, timeout=deadline(120)) as response:
+    with api.stream("GET", path, headers=headers, timeout=deadline(600)) as response:
         yield from sse.parse(response.iter_lines())
 
 

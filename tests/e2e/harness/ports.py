@@ -22,10 +22,10 @@ HTTP = PORTS["http"]
 UNUSED = 8109
 
 
-def start_site(sandbox):
+def start_site(sandbox, http=HTTP):
     """Starts guest_site.py, and returns the sandbox once that listens."""
     source = Path(__file__).with_name("guest_site.py").read_text()
-    with sandbox.stream(["python3", "-c", source, json.dumps(PORTS)]) as events:
+    with sandbox.stream(["python3", "-c", source, json.dumps(PORTS | {"http": http})]) as events:
         first = next(event for event in events if event.type in ("stdout", "stderr"))
         assert first.payload.startswith(b"ready"), first.payload
     return sandbox

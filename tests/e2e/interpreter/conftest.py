@@ -11,10 +11,9 @@ from e2b import ServiceBusyException
 from e2b_code_interpreter import Sandbox
 
 from harness import BUILD_DIR, Server, deadline, sdk, settings, wait_until
+from harness.cache import INTERPRETER, cache_without_interpreter
 
-
-CACHE = settings.CACHE / "v1"
-INTERPRETER = "code-interpreter-v1"
+PREPARED = settings.CACHE / "v1/templates" / INTERPRETER
 OFFLINE = {"allow_internet_access": False}
 
 
@@ -34,9 +33,7 @@ def use_for_the_first_time(server, templates):
             Sandbox.create(**OFFLINE)
         wait_until(lambda: "waiting for another" in server.log, "airlock-prepare")
     finally:
-        shutil.copytree(
-            CACHE / "templates" / INTERPRETER, templates / INTERPRETER, copy_function=link_or_copy
-        )
+        shutil.copytree(PREPARED, templates / INTERPRETER, copy_function=link_or_copy)
         os.close(lock)
     Sandbox.create(request_timeout=deadline(900), **OFFLINE).kill()
 
@@ -44,11 +41,7 @@ def use_for_the_first_time(server, templates):
 @pytest.fixture(scope="session")
 def interpreter_server(tmp_path_factory):
     subprocess.run([BUILD_DIR / "airlock-prepare", "--template", INTERPRETER], check=True)
-    cache = tmp_path_factory.mktemp("cache")
-    (cache / "v1/templates").mkdir(parents=True)
-    for name in ("kernel", "templates/base"):
-        (cache / "v1" / name).symlink_to(CACHE / name)
-
+    cache = cache_without_interpreter(tmp_path_factory.mktemp("cache"))
     with closing(Server(pool=0, env={"AIRLOCK_CACHE_DIR": str(cache)})) as server:
         with sdk.aimed_at(server.start()):
             use_for_the_first_time(server, cache / "v1/templates")

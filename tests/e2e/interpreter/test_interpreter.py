@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 from e2b import NotFoundException, TimeoutException
+from e2b_code_interpreter import Sandbox
 
-from harness import deadline, sdk
+from harness import builds, deadline, sdk
+from harness.cache import INTERPRETER
 
 pytestmark = pytest.mark.slow
 
@@ -190,3 +192,11 @@ def test_variables_survive_and_random_numbers_are_not_shared(make_notebook):
         assert [run(child, "kept").text for child in (first, second)] == ["41", "41"]
         draws += [run(each, DRAW).results[0].json for each in (parent, first, second)]
     assert len({number for draw in draws for number in draw}) == 10
+
+
+def test_a_template_that_is_built_on_it_is_an_interpreter_too(interpreter_server):
+    dockerfile = f"FROM {INTERPRETER}\nENV BUILT=in\nRUN echo 'answer = 42' >~/added.py"
+    builds.build(interpreter_server.api, "derived", dockerfile=dockerfile, resources={})
+    with Sandbox.create("derived", allow_internet_access=False) as derived:
+        code = "import added, os; added.answer, os.environ['BUILT']"
+        assert run(derived, code).text == "(42, 'in')"

@@ -8,6 +8,11 @@ from harness import BUILD_DIR, marks, stored
 from harness.settings import CACHE
 
 
+def copy_cached(part, cache):
+    (cache / "v1" / part).parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cp", "--recursive", CACHE / "v1" / part, cache / "v1" / part], check=True)
+
+
 def upgrade(server):
     """Copies count as other releases. The cache is one that was emptied and filled again."""
     programs, cache = server.home / "programs", server.home / "cache"
@@ -17,7 +22,8 @@ def upgrade(server):
             shutil.copy(path, programs)
     with (programs / "airlock-agent.cpio").open("ab") as agent:
         agent.write(bytes(512))
-    subprocess.run(["cp", "--recursive", CACHE, cache], check=True)
+    copy_cached("kernel", cache)
+    copy_cached("templates/base", cache)
     server.program = programs / "airlock"
     server.env = {"AIRLOCK_CACHE_DIR": str(cache)}
     server.restart()
@@ -53,8 +59,6 @@ def test_an_upgrade_keeps_what_states_need_until_they_are_gone(make_server):
         sandbox.delete()
     stored.assert_tidy(server)
     assert old_bases.isdisjoint(os.listdir(server.data_dir / "bases"))
-    subprocess.run(
-        ["cp", "--recursive", CACHE / "v1/templates", server.home / "cache/v1"], check=True
-    )
+    copy_cached("templates/base", server.home / "cache")
     server.restart(ready=False)
     assert not {name for name in old_pins & pinned(server) if name.startswith(("boot", "image"))}
