@@ -6,7 +6,7 @@
  * Unless BYTES is 0, it then writes a file of that size over the bare channel, reads it back, and
  * prints the milliseconds of each: the floors under uploads and downloads.
  *
- *     bare-restore BYTES VMM_TOOLS KEEPER_TOOLS IMAGE MEMORY STATE DISK RUNTIME MACHINE...
+ *     bare-restore BYTES VMM_TOOLS KEEPER_TOOLS MODULES IMAGE MEMORY STATE DISK RUNTIME MACHINE...
  */
 #include <poll.h>
 #include <sched.h>
@@ -37,6 +37,7 @@ enum argument {
     BYTES = 1,
     VMM_TOOLS,
     KEEPER_TOOLS,
+    MODULES,
     IMAGE,
     MEMORY,
     STATE,
@@ -50,8 +51,8 @@ static int enter_jail(char **argv, const struct machine *machine, struct error *
     AUTO_BUFFER struct buffer read_only = {0};
     AUTO_BUFFER struct buffer writable = {0};
 
-    STRINGS_ADD(&read_only, JAIL_IMAGE, argv[IMAGE], JAIL_MEMORY, argv[MEMORY], JAIL_STATE,
-                argv[STATE]);
+    STRINGS_ADD(&read_only, JAIL_MODULES, argv[MODULES], JAIL_IMAGE, argv[IMAGE], JAIL_MEMORY,
+                argv[MEMORY], JAIL_STATE, argv[STATE]);
     STRINGS_ADD(&writable, JAIL_DISK, argv[DISK]);
 
     struct launch_message request = {LAUNCH_START,

@@ -18,9 +18,10 @@ def bare_times(data: Path, transferred: int) -> list[float]:
     (base,) = (path.relative_to(data) for path in data.glob("bases/*"))
     (keeper,) = (path.relative_to(data) for path in data.glob("pinned/keeper-*"))
     manifest = json.loads((data / base / "manifest.json").read_text())
-    vmm, _boot, image = manifest["pinned"]
+    vmm, boot, image = manifest["pinned"]
     machine = ["restore", manifest["isolation"], *manifest["shape"].values()]
-    files = [vmm, keeper, f"{image}/image.erofs", base / "memory", base / "state", "bare-disk"]
+    drives = [f"{boot}/modules.erofs", f"{image}/image.erofs"]
+    files = [vmm, keeper, *drives, base / "memory", base / "state", "bare-disk"]
     command = [BUILD / "bench/bare-restore", transferred, *files, manifest["runtime"], *machine]
 
     subprocess.run(

@@ -53,7 +53,7 @@ char *cache_directory_default(void)
 
 bool cache_is_prepared(const char *cache)
 {
-    AUTO_FREE char *kernel = xprintf("%s/" CACHE_KERNEL, cache);
+    AUTO_FREE char *kernel = xprintf("%s/" CACHE_KERNEL "/" MODULES_FILE, cache);
     AUTO_FREE char *template = xprintf("%s/" CACHE_TEMPLATES "/" TEMPLATE_BASE, cache);
 
     return access(kernel, F_OK) == 0 && access(template, F_OK) == 0;

@@ -54,13 +54,15 @@ static int gather_boot(struct platform *platform, const char *cache, struct erro
 {
     AUTO_FREE char *directory = xprintf("%s/" CACHE_KERNEL, cache);
     AUTO_FREE char *kernel = xprintf("%s/" KERNEL_FILE, directory);
-    AUTO_FREE char *modules = xprintf("%s/modules.cpio", directory);
+    AUTO_FREE char *modules = xprintf("%s/" MODULES_FILE, directory);
+    AUTO_FREE char *boot_modules = xprintf("%s/modules.cpio", directory);
     AUTO_FREE char *agent = program_sibling("airlock-agent.cpio");
     AUTO_JSON json_t *manifest = manifest_read(directory, CACHE_FORMAT, error);
     AUTO_BUFFER struct buffer initramfs = {0};
 
     if (!manifest || bundle_add(&platform->boot, KERNEL_FILE, kernel, error) < 0 ||
-        file_read(AT_FDCWD, modules, INITRAMFS_PART_MAX, &initramfs, error) < 0 ||
+        bundle_add(&platform->boot, MODULES_FILE, modules, error) < 0 ||
+        file_read(AT_FDCWD, boot_modules, INITRAMFS_PART_MAX, &initramfs, error) < 0 ||
         file_read(AT_FDCWD, agent, INITRAMFS_PART_MAX, &initramfs, error) < 0 ||
         bundle_add_bytes(&platform->boot, INITRAMFS_FILE, buffer_span(&initramfs), error) < 0)
         return -1;

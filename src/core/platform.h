@@ -13,6 +13,7 @@
 /* In the `boot` bundle. */
 #define KERNEL_FILE "vmlinux"
 #define INITRAMFS_FILE "initramfs"
+#define MODULES_FILE "modules.erofs"
 
 #define TEXTS_MAX 64
 

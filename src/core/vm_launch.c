@@ -23,6 +23,7 @@ static void list_files(const struct vm *vm, const struct blueprint *blueprint,
     add_file(writable, JAIL_CHANGES, vm->directory, VM_CHANGES);
     add_file(writable, JAIL_NEW_STATE, vm->directory, VM_NEW_STATE);
     add_file(read_only, JAIL_IMAGE, blueprint->image, IMAGE_FILE);
+    add_file(read_only, JAIL_MODULES, blueprint->boot, MODULES_FILE);
     add_file(read_only, JAIL_MEMORY, vm->directory, VM_MEMORY);
     if (vm->source.start == VM_RESTORE) {
         add_file(read_only, JAIL_STATE, vm->directory, VM_STATE);

@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,6 +20,7 @@
 #define MODULES_MAX 256
 #define IMAGE_DEVICE "/dev/vda"
 #define DISK_DEVICE "/dev/vdb"
+#define MODULES_DEVICE "/dev/vdc"
 #define WALK_DESCRIPTORS_MAX 16
 #define NEW_ROOT "/overlay"
 #define NO_PROGRAMS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -108,7 +110,8 @@ static int mount_all(const struct mount_point *points, size_t count, struct erro
 
 static bool have_disks(UNUSED void *context)
 {
-    return access(IMAGE_DEVICE, F_OK) == 0 && access(DISK_DEVICE, F_OK) == 0;
+    return access(IMAGE_DEVICE, F_OK) == 0 && access(DISK_DEVICE, F_OK) == 0 &&
+           access(MODULES_DEVICE, F_OK) == 0;
 }
 
 static int mount_root(struct error *error)
@@ -184,12 +187,31 @@ static int make_standard_paths(struct error *error)
     return 0;
 }
 
+/*
+ * The kernel runs the drive's own modprobe when it misses a module, and until then nothing of the
+ * drive is read. An image that has a file in the way boots without them.
+ */
+static void offer_other_modules(void)
+{
+    struct utsname kernel;
+    struct error ignored;
+
+    CHECK(uname(&kernel) == 0);
+
+    AUTO_FREE char *directory = xprintf("/lib/modules/%s", kernel.release);
+    AUTO_FREE char *loader = xprintf("%s/modprobe", directory);
+    const struct mount_point modules = {MODULES_DEVICE, directory, "erofs", MS_RDONLY};
+    if (mount_all(&modules, 1, &ignored) == 0)
+        file_write(AT_FDCWD, "/proc/sys/kernel/modprobe", loader, &ignored);
+}
+
 int boot_file_systems(struct error *error)
 {
     if (mount_all(&devices, 1, error) < 0 || load_modules(error) < 0 ||
-        boot_await(have_disks, NULL, IMAGE_DEVICE " or " DISK_DEVICE, error) < 0 ||
-        mount_root(error) < 0 || switch_root(error) < 0 ||
-        mount_all(kernel_views, ARRAY_SIZE(kernel_views), error) < 0 || mount_run(error) < 0)
+        boot_await(have_disks, NULL, "a drive", error) < 0 || mount_root(error) < 0 ||
+        switch_root(error) < 0 || mount_all(kernel_views, ARRAY_SIZE(kernel_views), error) < 0 ||
+        mount_run(error) < 0)
         return -1;
+    offer_other_modules();
     return make_standard_paths(error);
 }

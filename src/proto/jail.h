@@ -13,6 +13,7 @@
 
 #define JAIL_KERNEL "/vm/kernel"
 #define JAIL_INITRAMFS "/vm/initramfs"
+#define JAIL_MODULES "/vm/modules"
 #define JAIL_IMAGE "/vm/image"
 #define JAIL_DISK "/vm/disk"
 /* What a VM starts from, both read-only. For a boot the memory is empty and there is no state. */

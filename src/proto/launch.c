@@ -41,8 +41,9 @@ static bool is_string_list(struct span list)
 
 static bool is_vm_file(const char *path)
 {
-    static const char *const files[] = {JAIL_KERNEL, JAIL_INITRAMFS, JAIL_IMAGE,   JAIL_DISK,
-                                        JAIL_MEMORY, JAIL_STATE,     JAIL_CHANGES, JAIL_NEW_STATE};
+    static const char *const files[] = {JAIL_KERNEL, JAIL_INITRAMFS, JAIL_MODULES,
+                                        JAIL_IMAGE,  JAIL_DISK,      JAIL_MEMORY,
+                                        JAIL_STATE,  JAIL_CHANGES,   JAIL_NEW_STATE};
 
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
         if (text_equal(path, files[i]))

@@ -106,6 +106,7 @@ static int add_devices(struct vmm *vmm, struct error *error)
 
     if (add_drive(vmm, "image", JAIL_IMAGE, true, error) < 0 ||
         add_drive(vmm, "disk", JAIL_DISK, false, error) < 0 ||
+        add_drive(vmm, "modules", JAIL_MODULES, true, error) < 0 ||
         CALL(vmm, error, "PUT /network-interfaces/eth0", "{s:s, s:s, s:s, s:o, s:o}", "iface_id",
              "eth0", "host_dev_name", JAIL_TAP, "guest_mac", GUEST_MAC, "rx_rate_limiter",
              rate_limiter(network_mib, 0), "tx_rate_limiter", rate_limiter(network_mib, 0)) < 0 ||

@@ -126,10 +126,12 @@ static void add_devices(const struct machine *machine, struct buffer *arguments)
 {
     add_drive(machine, "id=image,readonly=on,file=" JAIL_IMAGE, arguments);
     add_drive(machine, "id=disk,discard=unmap,file=" JAIL_DISK, arguments);
+    add_drive(machine, "id=modules,readonly=on,file=" JAIL_MODULES, arguments);
     // clang-format off
     STRINGS_ADD(arguments,
         "-device", "virtio-blk-device,drive=image",
         "-device", "virtio-blk-device,drive=disk",
+        "-device", "virtio-blk-device,drive=modules",
         "-netdev", "tap,id=tap,script=no,downscript=no,ifname=" JAIL_TAP,
         "-device", "virtio-net-device,netdev=tap,mac=" GUEST_MAC,
         "-device", "virtio-rng-device",

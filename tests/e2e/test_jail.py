@@ -18,7 +18,7 @@ from harness.server import start_time
 PROBE = BUILD_DIR / "tests/e2e/probe/jail-probe"
 JAIL_FILES = re.compile(
     r"/|/lib64|/run|/dev(/kvm|/net|/net/tun)?|/(vmm|keeper)(/[^/]+)?"
-    r"|/vm(/(kernel|initramfs|image|disk|memory|state|changes|new-state))?"
+    r"|/vm(/(kernel|initramfs|modules|image|disk|memory|state|changes|new-state))?"
 )
 
 

@@ -34,6 +34,14 @@ def test_an_emulated_kernel_avoids_cmpxchg16b_but_programs_have_it(sandbox):
 
 
 @pytest.mark.kvm_short
+@pytest.mark.guest_only
+def test_a_module_is_loaded_only_when_it_is_needed(fresh_sandbox):
+    script = "ls /sys/module | grep -x -e bridge -e veth || true"
+    assert fresh_sandbox.sh(script) == ""
+    assert fresh_sandbox.sh(f"ip link add type veth; {script}", user="root") == "veth"
+
+
+@pytest.mark.kvm_short
 def test_memory_that_the_guest_frees_returns_to_the_host(server, fresh_sandbox):
     vmm = host.vmm_of(server.jails()[fresh_sandbox.id])
 

@@ -40,7 +40,7 @@ def cache_copy(tmp_path):
 
 @pytest.mark.parametrize(
     ("directory", "files"),
-    [("kernel", ["vmlinux", "modules.cpio"]), ("templates/base", ["image.erofs"])],
+    [("kernel", ["vmlinux", "modules.cpio", "modules.erofs"]), ("templates/base", ["image.erofs"])],
 )
 def test_a_manifests_digest_covers_its_files(directory, files):
     manifest = json.loads((CACHE / directory / "manifest.json").read_text())
