@@ -1,28 +1,22 @@
 """Builds that use the network: pulls from a real registry, and RUN steps behind the gateway."""
 
 import json
-import socket
-import subprocess
 
 import pytest
 
-from harness import Sandbox, expect, wait_until
+from harness import Sandbox, expect
 from harness.builds import attempt, build, busybox, entry, oci_layout, tar
 from harness.network import packages, site
 from harness.network.guest import policy
 from harness.network.interpreter import sdk_beside
+from harness.network.registry import PASSWORD, REFERENCE, REGISTRY, USER, serving
 from harness.network.site import TOKEN_PARTS
 from harness.network.web import Response
-from harness.network.world import API, FORBIDDEN, OUTSIDE, SHARED
+from harness.network.world import API, FORBIDDEN, SHARED
 
 pytestmark = pytest.mark.slow
 
-PORT = 5000
-REGISTRY = f"allowed.example.com:{PORT}"
-REFERENCE = f"{REGISTRY}/team/tiny:v1"
-PASSWORD = "a-registry-password"
-PASSWORD_BCRYPT = "$2b$04$VwBueVdT.X6KM4Ygkg9gXuOt46G4ZldLfJXpHpVQxZ4d0p33pYnOe"
-LOGIN = {REGISTRY: {"username": "reader", "password": PASSWORD}}
+LOGIN = {REGISTRY: {"username": USER, "password": PASSWORD}}
 # It notes what it was asked for, and installs a bash that will do.
 PACKAGE_MANAGER = """#!/bin/sh
 echo "$@" >/asked
@@ -38,38 +32,10 @@ IMAGE = oci_layout(
 )
 
 
-def is_listening(world):
-    with world.outside.entered(), socket.socket() as probe:
-        return probe.connect_ex((OUTSIDE["allowed"], PORT)) == 0
-
-
 @pytest.fixture(scope="module")
 def registry(shared_world, tmp_path_factory):
-    """Debian's docker-registry among the test hosts, with IMAGE behind a password."""
-    home = tmp_path_factory.mktemp("registry")
-    authority, outside = shared_world.authority, shared_world.outside
-    authority.server_context("DNS:allowed.example.com")
-    (home / "users").write_text(f"reader:{PASSWORD_BCRYPT}\n")
-    (home / "image.tar").write_bytes(IMAGE)
-    address = f"{OUTSIDE['allowed']}:{PORT}"
-    tls = {"certificate": str(authority.root.with_suffix(".leaf")), "key": str(authority.key)}
-    settings = {
-        "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(home / "blobs")}},
-        "http": {"addr": address, "tls": tls},
-        "auth": {"htpasswd": {"realm": "test", "path": str(home / "users")}},
-    }
-    (home / "config.yml").write_text(json.dumps(settings))
-    serve = [*outside.prefix, "docker-registry", "serve", home / "config.yml"]
-    push = ["skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--format=v2s2"]
-    push += [f"--dest-creds=reader:{PASSWORD}", f"oci-archive:{home}/image.tar"]
-    with (home / "log").open("w") as log, subprocess.Popen(serve, stdout=log, stderr=log) as server:
-        try:
-            wait_until(lambda: is_listening(shared_world), "the registry")
-            subprocess.run([*outside.prefix, *push, f"docker://{address}/team/tiny:v1"], check=True)
-            yield
-        finally:
-            server.kill()
+    with serving(shared_world, tmp_path_factory.mktemp("registry"), IMAGE):
+        yield
 
 
 def holds(server, *needles):

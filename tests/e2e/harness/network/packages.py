@@ -1,11 +1,14 @@
-"""Tiny repositories for package tools, below the directory that the test hosts serve."""
+"""Repositories for package tools, below the directory that the test hosts serve."""
 
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import tarfile
 import zipfile
+
+DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def write(path, content):
@@ -37,12 +40,41 @@ def make_deb(directory):
     write(directory / "deb/usr/share/greeting", "hello from a deb\n")
     deb = write(directory / "files/apt/greeting.deb", "")
     subprocess.run(["dpkg-deb", "-Zgzip", "--build", directory / "deb", deb], check=True)
-    content = deb.read_bytes()
-    where = f"Filename: ./{deb.name}\nSize: {len(content)}\n"
-    write(
-        deb.with_name("Packages"),
-        f"{control}{where}SHA256: {hashlib.sha256(content).hexdigest()}\n",
-    )
+    index_debs(deb.parent)
+
+
+def index_debs(repository):
+    entries = []
+    for deb in repository.glob("*.deb"):
+        control = subprocess.check_output(["dpkg-deb", "--field", deb], text=True)
+        content = deb.read_bytes()
+        where = f"Filename: ./{deb.name}\nSize: {len(content)}\n"
+        entries.append(f"{control}{where}SHA256: {hashlib.sha256(content).hexdigest()}\n")
+    write(repository / "Packages", "\n".join(entries))
+
+
+def mirror_debs(sandbox, names, repository, work):
+    """Fetches, with this machine's apt, what the sandbox's would fetch to install `names`."""
+    for partial in ("lists/partial", "archives/partial"):
+        (work / partial).mkdir(parents=True)
+    options = {
+        "Dir::State::status": write(work / "status", sandbox.sh("cat /var/lib/dpkg/status; echo")),
+        "Dir::Etc::sourcelist": write(work / "list", sandbox.sh("cat /etc/apt/sources.list")),
+        "Dir::Etc::sourceparts": "/dev/null",
+        "Dir::Etc::preferences": "/dev/null",
+        "Dir::Etc::preferencesparts": "/dev/null",
+        "Dir::Etc::trusted": DEBIAN_KEYRING,
+        "Dir::State": work,
+        "Dir::Cache": work,
+        "APT::Sandbox::User": "root",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in options.items())]
+    subprocess.run([*apt, "update", "--error-on=any"], check=True)
+    subprocess.run([*apt, "install", "-d", "--no-install-recommends", *names], check=True)
+    repository.mkdir(parents=True)
+    for deb in work.glob("archives/*.deb"):
+        shutil.move(deb, repository / f"{deb.name.partition('_')[0].replace('+', 'p')}.deb")
+    index_debs(repository)
 
 
 def make_npm_package(directory, origin):
