@@ -134,6 +134,7 @@ interpreter_sources = [
   'airlock_interpreter/kernels/__main__.py',
   'airlock_interpreter/kernels/evaluate.js',
   'airlock_interpreter/kernels/foreign.py',
+  'airlock_interpreter/kernels/imports.js',
   'airlock_interpreter/kernels/output.py',
   'airlock_interpreter/kernels/python.py',
   'airlock_interpreter/lines.py',

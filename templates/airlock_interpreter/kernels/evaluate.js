@@ -9,6 +9,8 @@ const readline = require("node:readline");
 const util = require("node:util");
 const vm = require("node:vm");
 
+const { rewriteImports } = require("./imports.js");
+
 /** @typedef {import("node:inspector").Runtime.RemoteObject} RemoteObject */
 /** @typedef {Record<string, string>} Variables */
 
@@ -89,7 +91,7 @@ async function run({ code, lasting, passing }) {
   const before = { ...process.env };
   Object.assign(process.env, passing);
   try {
-    const value = await evaluate(code);
+    const value = await evaluate(rewriteImports(code));
     return value === undefined ? {} : { result: bundleOf(value) };
   } catch (thrown) {
     return { error: errorOf(thrown) };

@@ -5,13 +5,14 @@ import json
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from e2b import NotFoundException, TimeoutException
 from e2b_code_interpreter import Sandbox
 
-from harness import builds, deadline, sdk
+from harness import builds, deadline, sdk, wait_until
 from harness.cache import INTERPRETER
 
 pytestmark = pytest.mark.slow
@@ -150,6 +151,28 @@ def test_a_context_is_apart_and_can_be_restarted_and_removed(notebook):
     notebook.remove_code_context(context)
     with pytest.raises(NotFoundException):
         notebook.run_code("1", context=context)
+
+
+def test_javascript_imports_and_leaves_other_text_alone(notebook):
+    notebook.files.write("near.mjs", "export default 1; export const two = 2;")
+    code = """// import missing from 'nowhere'
+import one, { two as second } from './near.mjs';
+import * as path from "path"
+[one, second, path.sep, `
+import kept from 'fs'`]"""
+    (result,) = run(notebook, code, language="js").results
+    assert result.json == [1, 2, "/", "\nimport kept from 'fs'"]
+
+
+def test_the_interpreter_comes_back_after_it_is_killed(make_notebook):
+    notebook = make_notebook()
+    notebook.commands.run("pkill -9 python3", timeout=deadline())
+
+    def answers():
+        with suppress(TimeoutException):  # which is how the SDK words a 502
+            return run(notebook, "6 * 7").text == "42"
+
+    wait_until(answers, "the interpreter", timeout=300)
 
 
 def test_a_shell_that_exits_is_replaced(notebook):
