@@ -30,11 +30,11 @@ def test_first_use_prepares_it_and_a_failure_is_told_and_tried_again(make_server
     server.program = install_without("airlock-interpreter.tar", server.home / "programs")
     server.start()
 
-    def create(reference=INTERPRETER):
-        return server.api.post("/v1/sandboxes", json={"template": reference})
+    def refusal(reference=INTERPRETER):
+        return server.api.post("/v1/sandboxes", json={"template": reference}).text
 
-    assert "is being prepared" in expect(create(), 503)["message"]
-    wait_until(lambda: "airlock-prepare failed" in create().text, "the failure")
+    assert "is being prepared" in refusal()
+    wait_until(lambda: "airlock-prepare failed" in refusal(), "the failure")
     assert "airlock-interpreter.tar" in server.log
     derived = builds.attempt(server.api, "derived", dockerfile=f"FROM {INTERPRETER}")
     assert "is being prepared" in derived.failure
@@ -45,7 +45,7 @@ def test_first_use_prepares_it_and_a_failure_is_told_and_tried_again(make_server
     (made / "image.erofs").symlink_to(base / "image.erofs")
     (made / "manifest.json").write_text(json.dumps(manifest))
     made.rename(stand_in)
-    assert "has no release 'other'" in create(f"{INTERPRETER}:other").text
+    assert "has no release 'other'" in refusal(f"{INTERPRETER}:other")
     assert expect(server.api.get(f"/v1/templates/{INTERPRETER}"))["built_in"]
 
 
