@@ -76,7 +76,8 @@ def test_docker_pulls_and_runs_containers(build_example, net_server, world, tmp_
         sandbox.act("suspend")
         sandbox.act("wake")
         way = Way.by_session(net_server, port_session(sandbox, 8000))
-        wait_until(lambda: "staff:" in way.get("/group").text, "the container's server")
+        with world.inside.entered():
+            wait_until(lambda: "staff:" in way.get("/group").text, "the container's server")
         assert sandbox.sh("docker exec -u app web id -un") == "app"
 
 
