@@ -95,7 +95,8 @@ def test_chromium_takes_a_screenshot(build_example, net_server, world, tmp_path)
     packages.write(world.directory / "files/page/paint.js", PAINT)
     with net_server.create(template="chromium", network_policy=policy(API, SHARED)) as sandbox:
         url = f"https://{SHARED}/files/page/index.html"
-        sandbox.output(["chromium-headless-shell", "--screenshot=page.png", url])
+        patience = f"--ipc-connection-timeout={deadline(120):.0f}"
+        sandbox.output(["chromium-headless-shell", patience, "--screenshot=page.png", url])
         png = sandbox.run(["cat", "page.png"]).stdout
     (tmp_path / "page.png").write_bytes(png)
     assert corner_of(png) == COLOUR
