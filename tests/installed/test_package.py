@@ -10,6 +10,7 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import httpx
 import pytest
 from system import BUILT, run, show
 
@@ -54,6 +55,13 @@ def assert_limited(sandbox):
 
 def fetch(sandbox):
     return sandbox.sh(f"curl -sS http://{UPSTREAM}/")
+
+
+def is_ready(api):
+    try:
+        return api.get("/healthz").status_code == 200
+    except httpx.TransportError:
+        return False
 
 
 class Greeter(BaseHTTPRequestHandler):
@@ -149,9 +157,8 @@ def test_a_restart_of_the_server_keeps_sandboxes(survivor):
 def test_a_crash_is_mended_and_keeps_sandboxes(survivor, victim):
     server = main_pid(SERVER)
     os.kill(victim(), signal.SIGKILL)
-    wait_until(
-        lambda: main_pid(SERVER) != server and show(SERVER, "SubState") == "running", "a new server"
-    )
+    wait_until(lambda: start_time(server) is None, "the server's end")
+    wait_until(lambda: is_ready(survivor.api), "a new server")
     with Sandbox.create(survivor.api) as another:
         assert_limited(another)
 
