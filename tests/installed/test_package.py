@@ -75,9 +75,10 @@ class Greeter(BaseHTTPRequestHandler):
 def installed(tmp_path_factory):
     """The data gets a real file system, and the cache what a host with a network would fetch."""
     # dpkg would take minutes to read the lists of all other packages' files.
-    no_lists = tmp_path_factory.mktemp("info")
-    shutil.copy("/var/lib/dpkg/info/format", no_lists)
-    run("mount", "--bind", no_lists, "/var/lib/dpkg/info")
+    database = tmp_path_factory.mktemp("dpkg")
+    (database / "updates").mkdir()
+    run("cp", "--parents", "status", "info/format", database, cwd="/var/lib/dpkg")
+    run("mount", "--bind", database, "/var/lib/dpkg")
     run("mount", "--mkdir", "--bind", tmp_path_factory.mktemp("data"), DATA)
     run("mount", "--mkdir", "--bind", CACHE, "/var/cache/airlock")
     install()
