@@ -2,7 +2,7 @@
 import { Sandbox } from "@e2b/code-interpreter";
 
 const seen = {};
-const sandbox = await Sandbox.create({ allowInternetAccess: false });
+const sandbox = await Sandbox.create({ allowInternetAccess: false, timeoutMs: 3_600_000 });
 try {
   const run = (code, options) => sandbox.runCode(code, { timeoutMs: 600_000, ...options });
   await sandbox.files.write("sales.csv", process.argv[2]);

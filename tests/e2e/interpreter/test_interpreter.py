@@ -220,6 +220,6 @@ def test_variables_survive_and_random_numbers_are_not_shared(make_notebook):
 def test_a_template_that_is_built_on_it_is_an_interpreter_too(interpreter_server):
     dockerfile = f"FROM {INTERPRETER}\nENV BUILT=in\nRUN echo 'answer = 42' >~/added.py"
     builds.build(interpreter_server.api, "derived", dockerfile=dockerfile, resources={})
-    with Sandbox.create("derived", allow_internet_access=False) as derived:
+    with Sandbox.create("derived", timeout=3600, allow_internet_access=False) as derived:
         code = "import added, os; added.answer, os.environ['BUILT']"
         assert run(derived, code).text == "(42, 'in')"
