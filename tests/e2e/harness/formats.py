@@ -1,4 +1,4 @@
-"""Records a fixture of the database in the directory that it is given. See docs/formats.md."""
+"""Records a fixture of the database and a backup in the directory that it is given. See docs/formats.md."""
 
 import json
 import shutil
@@ -8,10 +8,12 @@ from contextlib import closing
 from pathlib import Path
 
 from .api import expect
+from .cli import Cli
 from .sandbox import Sandbox
 from .server import Server
 
 HOST = "api.example.com"
+BACKED_UP = {"name": "backed-up", "value": "a-value", "hosts": [HOST]}
 KEY_PREFIX = "e2b_"
 # These follow from the host, the time, or files that the fixture leaves out.
 CHANGING = {"size_bytes", "expires_at", "url", "host"}
@@ -60,7 +62,12 @@ def write_json(path, value):
 
 def record(fixture):
     with closing(Server(pool=0)) as server:
-        api, paths = populate(server.start())
+        # While there is no sandbox, whose files would take many megabytes.
+        expect(server.start().api.post("/v1/secrets", json=BACKED_UP), 201)
+        Cli(server.client_env).output(
+            "backup", "create", "--data-dir", server.data_dir, fixture / "backup.tar.zst"
+        )
+        api, paths = populate(server)
         replies = {path: lasting_part(expect(api.get(path))) for path in paths}
         key = api.key.removeprefix(KEY_PREFIX)
         write_json(fixture / "replies.json", {"key": key, "replies": replies})

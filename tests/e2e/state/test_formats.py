@@ -1,4 +1,4 @@
-"""Today's server opens the database of every fixture. docs/formats.md has the rules."""
+"""Today's server opens the database and the backup of every fixture. docs/formats.md has the rules."""
 
 import json
 import os
@@ -49,3 +49,11 @@ def test_a_recorded_database_is_opened_whole(make_server, fixture):
         Sandbox(api, listed["id"]).delete()
     assert [snapshot["label"] for snapshot in api.pages("/v1/snapshots")] == ["lasting"]
     assert len(stored.states_by_owner(server)) == 1
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+def test_a_recorded_backup_is_restored(cli, make_server, fixture):
+    server = make_server(seeded=False, start=False)
+    cli.output("backup", "restore", "--data-dir", server.data_dir, fixture / "backup.tar.zst")
+    secrets = server.start(ready=False).api.pages("/v1/secrets")
+    assert [secret["name"] for secret in secrets] == [formats.BACKED_UP["name"]]
