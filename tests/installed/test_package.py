@@ -200,7 +200,7 @@ def test_stopping_the_launcher_ends_all_but_what_was_suspended(box):
     assert (show(SERVER, "ActiveState"), show(LAUNCHER, "Result")) == ("inactive", "success")
 
     run("systemctl", "start", "airlock")
-    assert child.state != "running"
+    wait_until(lambda: child.state != "running", "the server to miss the VM")
     child.delete()
     box.act("wake")
     assert counter.step(box) == count + 1
