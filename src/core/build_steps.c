@@ -5,8 +5,9 @@
 #include "core/build_work.h"
 
 /* What of a scope outlasts its stage. Of these, a release keeps the last three for later builds. */
-static const char *const lasting[] = {"env", "user", "workdir", "shell", "cmd", "entrypoint"};
-#define FIRST_INHERITED 3
+static const char *const lasting[] = {"arguments", "env", "user",      "workdir",
+                                      "shell",     "cmd", "entrypoint"};
+#define FIRST_INHERITED 4
 
 static json_t *pick_lasting(const json_t *scope, size_t first)
 {

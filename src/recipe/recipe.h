@@ -82,7 +82,8 @@ char *image_registry(const char *reference);
  *   "env"                          an object of strings, which is always there
  *   "user", "workdir"              strings; "" is root, and the user's home
  *   "shell", "cmd", "entrypoint"   arrays of arguments
- * recipe_expand may keep other members in it, such as ARGs; they end with the stage.
+ *   "arguments"                    the ARGs, which only a stage of the same recipe passes on
+ * recipe_expand may keep other members in it; they end with the stage.
  *
  * An action is a JSON object too, and with the files below it decides the next layer. Its "do" is:
  *   "nothing"

@@ -35,8 +35,10 @@ DOCKERFILE = """
 FROM tiny AS unused
 RUN exit 1
 
-FROM tiny AS maker
+FROM tiny AS declarer
 ARG WORD=default
+
+FROM declarer AS maker
 RUN mkdir /out && echo "$WORD $FROM_IMAGE $(pwd)" >/out/made && ln /out/made /out/twin
 
 FROM tiny
