@@ -60,6 +60,7 @@ static json_t *name_blobs(struct build_vm *builder, const json_t *blobs)
 static void remember(struct build_work *work, const char *key, json_t *entry)
 {
     work_locate(work, entry);
+    json_object_set_new(entry, "key", json_string(key));
     json_object_set(work->outcomes, key, entry);
 }
 
@@ -139,8 +140,9 @@ int work_get_done(struct build_work *work, const struct build_job *job, json_t *
     bool is_step = !does(job, "scan");
     char key[SHA256_HEX_SIZE];
 
-    build_cache_key(key, work->build->tenant,
-                    json_pack("[Ooo]", job->action, name_blobs(NULL, job->layers), source));
+    build_cache_key(
+        key, work->build->tenant,
+        json_pack("[OooO*]", job->action, name_blobs(NULL, job->layers), source, job->history));
     *outcome = json_object_get(work->outcomes, key);
     if (*outcome)
         return 0;

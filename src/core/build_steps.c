@@ -112,15 +112,16 @@ static int copy(struct build_work *work, const struct recipe_step *step, struct 
     return status != 0 ? status : work_get_done(work, job, outcome, error);
 }
 
-static int act(struct build_work *work, const struct recipe_step *step, json_t *layers,
+static int act(struct build_work *work, const struct recipe_step *step, json_t *image,
                struct error *error)
 {
+    json_t *layers = json_object_get(image, "layers");
     const char *what = json_string_value(json_object_get(work->action, "do"));
     AUTO_JSON json_t *extras = text_equal(what, "run")
                                    ? work_run_extras(work, json_object_get(work->action, "env"))
                                    : NULL;
-    struct build_job job = {work->action, layers, .extras = extras,
-                            .ignores_cache = work->is_forced};
+    struct build_job job = {work->action, layers, json_object_get(image, "history"),
+                            .extras = extras, .ignores_cache = work->is_forced};
     json_t *outcome = NULL;
 
     if (text_equal(what, "nothing"))
@@ -128,8 +129,11 @@ static int act(struct build_work *work, const struct recipe_step *step, json_t *
 
     int status = text_equal(what, "copy") ? copy(work, step, &job, &outcome, error)
                                           : work_get_done(work, &job, &outcome, error);
-    if (status != 0 || !json_object_get(outcome, "blob"))
+    if (status != 0)
         return status;
+    json_object_set(image, "history", json_object_get(outcome, "key"));
+    if (!json_object_get(outcome, "blob"))
+        return 0;
     if (json_array_size(layers) == IMAGE_LAYERS_MAX)
         return FAIL(error, ERROR_INVALID, "an image has at most %d layers", IMAGE_LAYERS_MAX);
     json_array_append(layers, outcome);
@@ -147,7 +151,7 @@ static int take_step(struct build_work *work, const struct recipe_stage *stage, 
         work->action = recipe_expand(work->recipe, step, json_object_get(image, "scope"), error);
     }
 
-    int status = work->action ? act(work, step, json_object_get(image, "layers"), error) : -1;
+    int status = work->action ? act(work, step, image, error) : -1;
     if (status == 0) {
         json_decref(TAKE(work->action));
         work->step++;

@@ -7,7 +7,8 @@
  * returns WORK_WAITS; once the outcome is known, the step is taken again from its beginning.
  *
  * An image here is a JSON object: "layers", lowest first, each {"blob", "size", "path", "offset"};
- * "scope", as recipe/recipe.h has it; and, from a template, its configuration as "release".
+ * "scope", as recipe/recipe.h has it; "history", the key of the last step that led to it; and, from
+ * a template, its configuration as "release".
  */
 #pragma once
 
@@ -79,8 +80,10 @@ void work_drop_releases(struct build_work *work);
 /* build_jobs.c */
 
 struct build_job {
-    json_t *action; /* all that decides its outcome, but for the two below */
+    json_t *action; /* all that decides its outcome, but for the three below */
     json_t *layers; /* or NULL */
+    /* Or NULL. An earlier step counts even if it left no layer: it had the same VM in its hands. */
+    json_t *history;
     json_t *source; /* an upload's cache entry, an array of layers, or NULL */
     /* Stands for `source` in the key, if it is not NULL. */
     const char *source_digest;
@@ -88,7 +91,8 @@ struct build_job {
     bool ignores_cache;
 };
 
-/* Returns 0 and, in *outcome, a cache entry that the work keeps; or WORK_WAITS, or -1. */
+/* Returns 0 and, in *outcome, a cache entry with its "key"; or WORK_WAITS, or -1. The work keeps
+ * it. */
 int work_get_done(struct build_work *work, const struct build_job *job, json_t **outcome,
                   struct error *error);
 /* Borrows from the layer or the cache entry. */

@@ -260,6 +260,13 @@ def test_a_bad_source_fails_the_build_and_says_why(api, tiny, fields, words):
     expect(api.get("/v1/templates/bad"), 404)
 
 
+@pytest.mark.slow
+def test_a_changed_step_that_leaves_no_layer_makes_later_ones_run(api, tiny):
+    for word in ("first", "second"):
+        dockerfile = f"FROM tiny\nRUN echo {word}\nRUN echo later\nRUN echo later\nRUN exit 7"
+        assert attempt(api, "bad", dockerfile=dockerfile).output == [word, "later", "later"]
+
+
 def start_sleeper(api, word):
     build_id = builds.start(api, "slow", dockerfile=f"FROM tiny\nRUN echo {word}; sleep 1000")
     assert any(event.json.get("text") == word for event in builds.events(api, build_id))
