@@ -104,9 +104,11 @@ static void on_written(void *context, const struct error *error)
     }
 
     struct base *base = publication->base = base_get(release, release->config.shape);
+    struct quota wanted = quota_of_shape(base->shape, 1);
+    wanted.sandboxes = 0;
     if (base->state == BASE_READY)
         finish(publication, NULL);
-    else if (admission_check_host(base->core, quota_of_shape(base->shape, 1), 0, &refusal) < 0)
+    else if (admission_check(base->core, release->tenant, wanted, &refusal) < 0)
         finish(publication, &refusal);
     else
         base_wait(base, &publication->waiter);

@@ -267,6 +267,16 @@ def test_a_changed_step_that_leaves_no_layer_makes_later_ones_run(api, tiny):
         assert attempt(api, "bad", dockerfile=dockerfile).output == [word, "later", "later"]
 
 
+@pytest.mark.slow
+def test_a_start_command_gets_no_larger_vm_than_the_quota_allows(own_server, api):
+    modest = own_server.tenant("modest")
+    expect(api.put("/v1/tenants/modest/quota", json={"vcpu": 1}))
+    sizes = {"resources": {**builds.SMALL, "vcpu": 2}, "builder_resources": {"vcpu": 1}}
+    outcome = attempt(modest, "large", archive=IMAGE, start="echo started", **sizes)
+    assert "quota of vcpu" in outcome.failure
+    assert outcome.counts == (1, 0) and "started" not in outcome.output
+
+
 def start_sleeper(api, word):
     build_id = builds.start(api, "slow", dockerfile=f"FROM tiny\nRUN echo {word}; sleep 1000")
     assert any(event.json.get("text") == word for event in builds.events(api, build_id))
