@@ -56,7 +56,7 @@ int admission_check_stored(struct core *core, const char *tenant, struct error *
         return 0;
     error_set(error, ERROR_QUOTA,
               "the tenant's quota of disk_mib is %" PRIu64
-              "; with its saved states it needs %" PRIu64,
+              "; with what it stores it needs %" PRIu64,
               quota.disk_mib, held);
     error_add_detail(error, "quota", "disk_mib");
     return -1;

@@ -12,7 +12,7 @@ int admission_check(struct core *core, const char *tenant, struct quota wanted,
 /* Fails with ERROR_CAPACITY. `other_memory_mib` is promised to VMs that are not sandboxes. */
 int admission_check_host(struct core *core, struct quota wanted, uint64_t other_memory_mib,
                          struct error *error);
-/* Fails with ERROR_QUOTA if the tenant's saved states have taken it past its quota of disk. */
+/* Fails with ERROR_QUOTA if what the tenant stores has taken it past its quota of disk. */
 int admission_check_stored(struct core *core, const char *tenant, struct error *error);
 /* Fails with ERROR_DISK_FULL rather than let a save take the room that running sandboxes need. */
 int admission_check_save(struct error *error);

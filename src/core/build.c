@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/admission.h"
 #include "core/build_log.h"
 #include "core/build_work.h"
 #include "core/job.h"
@@ -177,7 +178,7 @@ static int hold_upload(struct build_work *work, const char *name, struct error *
         return FAIL(error, ERROR_NOT_FOUND, "there is no upload %s; send it first", name);
     work_locate(work, entry);
     json_object_set_new(work->uploads, name, entry);
-    return 0;
+    return admission_check_stored(work->core, work->build->tenant, error);
 }
 
 static int hold_uploads(struct build_work *work, struct error *error)
@@ -335,6 +336,17 @@ struct build *build_find(struct core *core, const char *tenant, const char *id, 
     }
     error_set(error, ERROR_NOT_FOUND, "there is no build %s", id);
     return NULL;
+}
+
+uint64_t builds_held_size(struct core *core, const char *tenant)
+{
+    uint64_t size = blobs_unfinished_size(core, tenant);
+
+    LIST_EACH (build, &core->builds, struct build, node) {
+        if (build->work && (!tenant || text_equal(build->tenant, tenant)))
+            size += build->work->held_size;
+    }
+    return size;
 }
 
 int builds_open(struct error *error)

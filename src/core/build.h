@@ -110,6 +110,9 @@ static inline bool build_has_ended(const struct build *build)
  */
 const struct build_line *build_next_line(const struct build *build, uint64_t *number);
 
+/* The bytes that uploads and builds under way keep on disk. `tenant` is NULL for everyone's. */
+uint64_t builds_held_size(struct core *core, const char *tenant);
+
 int builds_open(struct error *error);
 /* Fails those under way. */
 void builds_stop(struct core *core);

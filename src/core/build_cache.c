@@ -22,6 +22,9 @@
 #define ROOM_CHECK_INTERVAL MIB(16)
 
 struct blob {
+    struct list node; /* in core->blobs */
+    struct core *core;
+    char *tenant;
     char *path;
     int fd;
     EVP_MD_CTX *hash;
@@ -56,12 +59,15 @@ void build_cache_key(char key[SHA256_HEX_SIZE], const char *tenant, json_t *subj
     sha256_hex(key, span_of_text(text));
 }
 
-struct blob *blob_new(uint64_t size_max, struct error *error)
+struct blob *blob_new(struct core *core, const char *tenant, uint64_t size_max, struct error *error)
 {
     struct blob *blob = NEW(struct blob);
     char id[ID_SIZE];
 
     id_generate(id, "");
+    list_append(&core->blobs, &blob->node);
+    blob->core = core;
+    blob->tenant = xstrdup(tenant);
     blob->path = path_of(id, PARTIAL);
     blob->size_max = size_max;
     blob->hash = EVP_MD_CTX_new();
@@ -82,6 +88,8 @@ int blob_write(struct blob *blob, struct span bytes, struct error *error)
     if (blob->size >= blob->next_room_check) {
         if (admission_check_save(error) < 0)
             return FAIL(error, ERROR_DISK_FULL, "the host's disk is too full for builds");
+        if (admission_check_stored(blob->core, blob->tenant, error) < 0)
+            return -1;
         blob->next_room_check = blob->size + ROOM_CHECK_INTERVAL;
     }
     if (fd_write_all(blob->fd, bytes) < 0)
@@ -107,11 +115,24 @@ void blob_free(struct blob *blob)
 {
     if (!blob)
         return;
+    list_remove(&blob->node);
     unlink(blob->path);
     fd_close(&blob->fd);
     EVP_MD_CTX_free(blob->hash);
+    free(blob->tenant);
     free(blob->path);
     free(blob);
+}
+
+uint64_t blobs_unfinished_size(struct core *core, const char *tenant)
+{
+    uint64_t size = 0;
+
+    LIST_EACH (blob, &core->blobs, struct blob, node) {
+        if (!tenant || text_equal(blob->tenant, tenant))
+            size += blob->size;
+    }
+    return size;
 }
 
 static bool link_into(const char *path, const char *directory, const char *digest)
@@ -257,6 +278,7 @@ int build_cache_put(struct core *core, const char *key, json_t *entry, struct bl
         json_object_set_new(entry, "blob", json_string(blob_digest(blob)));
         json_object_set_new(entry, "size", json_integer((json_int_t)blob->size));
     }
-    job_start(core, settle, on_settled, is_new ? xstrdup(blob_digest(blob)) : NULL);
+    job_start_for(core, blob ? blob->tenant : "", settle, on_settled,
+                  is_new ? xstrdup(blob_digest(blob)) : NULL);
     return write_entry(key, entry, error);
 }

@@ -30,9 +30,13 @@ struct blob;
 int build_cache_put(struct core *core, const char *key, json_t *entry, struct blob *blob,
                     const char *directory, struct error *error);
 
-struct blob *blob_new(uint64_t size_max, struct error *error);
+/* Until it is freed, it counts against the tenant's quota of disk. */
+struct blob *blob_new(struct core *core, const char *tenant, uint64_t size_max,
+                      struct error *error);
 int blob_write(struct blob *blob, struct span bytes, struct error *error);
 /* Nothing may be written after this. */
 const char *blob_digest(struct blob *blob);
 /* Harmless on NULL. */
 void blob_free(struct blob *blob);
+/* `tenant` is NULL for everyone's. */
+uint64_t blobs_unfinished_size(struct core *core, const char *tenant);

@@ -18,12 +18,14 @@ struct layer work_read_layer(const json_t *json)
     return layer;
 }
 
-void work_locate(const struct build_work *work, json_t *entry)
+void work_locate(struct build_work *work, json_t *entry)
 {
     const char *digest = json_string_value(json_object_get(entry, "blob"));
 
-    if (digest)
-        json_object_set_new(entry, "path", json_sprintf("%s/%s", work->directory, digest));
+    if (!digest)
+        return;
+    json_object_set_new(entry, "path", json_sprintf("%s/%s", work->directory, digest));
+    work->held_size += work_read_layer(entry).size;
 }
 
 json_t *work_run_extras(const struct build_work *work, const json_t *env)

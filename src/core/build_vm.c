@@ -131,9 +131,11 @@ static void fetch_layer(struct build_vm *builder)
     static const struct guest_handler handler = {on_layer_message, .on_failure = on_stream_failure};
     struct message read = {MESSAGE_FILE_READ,
                            .file = {.path = BUILDER_NEW_LAYER, .length = UINT64_MAX}};
+    const struct sandbox_record *record = &builder->sandbox.record;
     struct error error;
 
-    builder->layer = blob_new(MIB(builder->sandbox.record.shape.disk_mib), &error);
+    builder->layer =
+        blob_new(builder->sandbox.core, record->tenant, MIB(record->shape.disk_mib), &error);
     if (builder->layer)
         open_stream(builder, &read, &handler);
     else

@@ -22,7 +22,8 @@ struct build_work {
     struct build *build;
     struct core *core;
     char *directory;
-    uv_timer_t timer; /* starts it, and is then its deadline */
+    uint64_t held_size; /* of the blobs in it, which no trimming of the cache frees */
+    uv_timer_t timer;   /* starts it, and is then its deadline */
 
     /* From the request. */
     struct recipe *recipe;
@@ -99,5 +100,5 @@ int work_get_done(struct build_work *work, const struct build_job *job, json_t *
 struct layer work_read_layer(const json_t *json);
 /* What lets RUN steps through the gateway, unless their `env` says otherwise. */
 json_t *work_run_extras(const struct build_work *work, const json_t *env);
-/* Adds "path" to a cache entry whose blob is in the work's directory. */
-void work_locate(const struct build_work *work, json_t *entry);
+/* Adds "path" to a cache entry whose blob is in the work's directory, and counts it as held. */
+void work_locate(struct build_work *work, json_t *entry);

@@ -74,6 +74,7 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->builds);
     list_init(&core->builders);
     list_init(&core->uploads);
+    list_init(&core->blobs);
     list_init(&core->maintenance.absentees);
     sessions_init(core);
     jobs_init();

@@ -93,6 +93,7 @@ struct core {
     struct list builds;
     struct list builders; /* the sandboxes that stand for their VMs */
     struct list uploads;
+    struct list blobs; /* uploads and layers that are being written */
 
     struct list attachments;
     struct list file_changes;

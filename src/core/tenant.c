@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "core/build.h"
 #include "core/release.h"
 #include "core/sandbox.h"
 
@@ -60,7 +61,7 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 struct quota tenant_usage(struct core *core, const char *tenant)
 {
     struct quota held = {0};
-    uint64_t stored = 0;
+    uint64_t stored = builds_held_size(core, tenant);
 
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         const struct sandbox_record *record = &sandbox->record;

@@ -49,7 +49,7 @@ struct upload *upload_begin(struct core *core, const char *tenant, const char *n
         return NULL;
     }
 
-    struct blob *blob = blob_new(UPLOAD_SIZE_MAX, error);
+    struct blob *blob = blob_new(core, tenant, UPLOAD_SIZE_MAX, error);
     if (!blob)
         return NULL;
 

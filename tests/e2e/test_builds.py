@@ -63,6 +63,7 @@ WEB = {
     "ready_port": 8000,
 }
 STEPS = 9
+TINY_DISK = {"disk_mib": 128}
 OTHER_IMAGE = {"digest": "sha256:0", "annotations": {"org.opencontainers.image.ref.name": "other"}}
 
 
@@ -205,6 +206,20 @@ def test_a_builder_counts_against_the_quota(own_server, api, tiny):
     assert "quota of memory_mib" in attempt(poor, "tiny", archive=IMAGE).failure
 
 
+def test_what_uploads_and_builds_keep_on_disk_counts_against_the_quota(own_server, api):
+    small = own_server.tenant("small")
+    context = builds.upload(small, bytes(2 << 20))
+    expect(api.put("/v1/tenants/small/quota", json={"disk_mib": 1}))
+    large = bytes(17 << 20)
+    body = {"name": "held", "dockerfile": "FROM scratch", "context": context}
+    for reply in (
+        small.put(f"/v1/uploads/{sha256(large)}", content=large),
+        small.post("/v1/builds", json=body),
+    ):
+        assert "quota of disk_mib" in str(expect(reply, 429))
+    assert expect(api.get("/v1/tenants/small"))["usage"]["disk_mib"] == 0
+
+
 @pytest.mark.slow
 def test_an_image_keeps_its_whiteouts_and_attributes(own_server, api, tiny):
     with Sandbox.create(api, template="tiny") as sandbox:
@@ -275,6 +290,15 @@ def test_a_start_command_gets_no_larger_vm_than_the_quota_allows(own_server, api
     outcome = attempt(modest, "large", archive=IMAGE, start="echo started", **sizes)
     assert "quota of vcpu" in outcome.failure
     assert outcome.counts == (1, 0) and "started" not in outcome.output
+
+
+@pytest.mark.slow
+def test_a_build_cannot_pile_up_layers_past_the_quota(own_server, api):
+    piler = own_server.tenant("piler")
+    expect(api.put("/v1/tenants/piler/quota", json={"disk_mib": TINY_DISK["disk_mib"] + 20}))
+    dockerfile = "FROM base\n" + "RUN head -c 12M /dev/urandom >~/file\n" * 3 + "RUN exit 7"
+    failure = attempt(piler, "pile", dockerfile=dockerfile, builder_resources=TINY_DISK).failure
+    assert failure.startswith("line 4") and "quota of disk_mib" in failure
 
 
 def start_sleeper(api, word):
