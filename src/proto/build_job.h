@@ -21,8 +21,9 @@
 #define BUILDER_HOME "/var/lib/docker/build"
 #define BUILDER_TOOLS BUILDER_HOME "/tools"
 #define BUILDER_PULL_TOOLS BUILDER_HOME "/pull-tools"
-#define BUILDER_JOB BUILDER_HOME "/job.json"
 #define BUILDER_NEW_LAYER BUILDER_HOME "/new-layer"
+/* In memory, since it may hold credentials and the guest's disk is a file of the host's. */
+#define BUILDER_JOB "/run/airlock-job.json"
 /* The server's own image, which need not be sent. */
 #define BUILDER_BASE_LAYER "/dev/vda"
 

@@ -308,6 +308,17 @@ def start_sleeper(api, word):
 
 
 @pytest.mark.slow
+def test_a_job_which_may_hold_credentials_stays_off_the_disk(own_server, api):
+    wait_until(lambda: not builders(own_server), "the end of earlier VMs")
+    dockerfile = "FROM base\nRUN echo written-$((6*7)) >~/file; sync; echo synced; sleep 31415"
+    build_id = builds.start(api, "slow", dockerfile=dockerfile, builder_resources=TINY_DISK)
+    assert any(event.json.get("text") == "synced" for event in builds.events(api, build_id))
+    (disk,) = (path.read_bytes() for path in own_server.data_dir.glob("vms/*/disk*"))
+    expect(api.post(f"/v1/builds/{build_id}:cancel"))
+    assert (b"written-42" in disk, b"sleep 31415" in disk) == (True, False)
+
+
+@pytest.mark.slow
 def test_builds_take_turns_and_leave_nothing_when_canceled(own_server, api, tiny):
     running = [start_sleeper(api, word) for word in ("one", "two")]
     assert api.pages("/v1/sandboxes") == []
