@@ -181,19 +181,20 @@ static int receive_sources(void *context, struct error *error)
     if (find_owner(owner, &to.owner, error) < 0)
         return -1;
     while ((found = tar_next(reader, &entry, error)) > 0) {
+        /* A directory that is a source makes the destination, and gives it no attributes. */
+        bool is_source = text_equal(archive_entry_pathname(entry), SOURCE_MEMBER);
+
         if (*owner) {
             archive_entry_set_uid(entry, to.owner.uid);
             archive_entry_set_gid(entry, to.owner.gid);
         }
         if (mode)
             archive_entry_set_perm(entry, (mode_t)json_integer_value(mode));
-        if (place(&to, entry, error) < 0 || tar_pass(reader, entry, writer, error) < 0)
+        if (place(&to, entry, error) < 0 ||
+            (!is_source && tar_pass(reader, entry, writer, error) < 0))
             return -1;
     }
-    /* An empty directory has no entry, and is copied all the same. */
-    if (found < 0 || (to.files == 0 && make_owned_directories(to.path, &to.owner, error) < 0))
-        return -1;
-    return tar_check(writer, archive_write_close(writer), error);
+    return found < 0 ? -1 : tar_check(writer, archive_write_close(writer), error);
 }
 
 int do_copy(json_t *job, UNUSED json_t *result, struct error *error)

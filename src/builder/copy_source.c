@@ -92,9 +92,9 @@ static int write_members(struct stream *stream, char *directory, struct error *e
         if (node->fts_errno)
             result = FAIL(error, ERROR_INVALID, "cannot read %s: %s", node->fts_path,
                           strerror(node->fts_errno));
-        else if (node->fts_level > 0 && node->fts_info != FTS_DP)
+        else if (node->fts_info != FTS_DP)
             result = write_path(stream, node->fts_path, node->fts_statp, SOURCE_MEMBER,
-                                node->fts_path + skipped, error);
+                                node->fts_level > 0 ? node->fts_path + skipped : "", error);
     }
     archive_entry_linkresolver_free(stream->links);
     if (tree)

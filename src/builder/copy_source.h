@@ -8,7 +8,7 @@
 
 /* Each name in the stream starts with one of these. */
 #define SOURCE_FILE "f/"   /* a file that was named itself, and may get another name */
-#define SOURCE_MEMBER "d/" /* from inside a directory or an archive */
+#define SOURCE_MEMBER "d/" /* from inside a directory or an archive; alone, a directory itself */
 
 /* Runs under the source's root. Without times, equal files give equal bytes. */
 int sources_write(const json_t *job, int fd, bool with_times, struct error *error);

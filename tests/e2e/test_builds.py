@@ -301,6 +301,17 @@ def test_a_build_cannot_pile_up_layers_past_the_quota(own_server, api):
     assert failure.startswith("line 4") and "quota of disk_mib" in failure
 
 
+@pytest.mark.slow
+def test_a_wildcard_without_a_match_makes_nothing_and_an_empty_directory_does(api, tiny):
+    dockerfile = """FROM tiny
+COPY optional* /etc/passwd
+COPY optional* /etc/option
+COPY empty /etc/empty
+RUN stat -c '%n %a' /etc/*pt*; exit 7"""
+    outcome = attempt(api, "bad", dockerfile=dockerfile, context=tar(entry("empty/", mode=0o700)))
+    assert outcome.output == ["/etc/empty 755"], outcome.log
+
+
 def start_sleeper(api, word):
     build_id = builds.start(api, "slow", dockerfile=f"FROM tiny\nRUN echo {word}; sleep 1000")
     assert any(event.json.get("text") == word for event in builds.events(api, build_id))
