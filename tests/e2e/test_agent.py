@@ -112,6 +112,7 @@ def test_an_ordinary_user_may_reopen_the_standard_streams(sandbox):
     assert result == Result(b"1\n", b"2\n", 0, "exited")
 
 
+@pytest.mark.slow
 def test_the_agent_sleeps_while_nothing_happens(victim):
     script = """
         runs() { cat /proc/1/task/*/schedstat; }

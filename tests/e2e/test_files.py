@@ -75,6 +75,7 @@ def test_raw_bytes_arrive_both_ways(sandbox, files, here, size):
     assert response.headers["X-Content-Type-Options"] == "nosniff"
 
 
+@pytest.mark.slow
 def test_a_large_file_streams_in_bounded_memory(server, fresh_sandbox):
     files = Files(fresh_sandbox)
     sent, received = hashlib.sha256(), hashlib.sha256()

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from harness import deadline, wait_until
 from harness.server import start_time
 from harness.settings import BUILD_DIR
@@ -20,6 +22,7 @@ def test_stuck(make_server):
 """
 
 
+@pytest.mark.slow
 def test_a_run_that_is_terminated_leaves_no_server(tmp_path):
     (tmp_path / "test_stuck.py").write_text(STUCK_TEST)
     note = tmp_path / "note"

@@ -41,7 +41,6 @@ def test_a_module_is_loaded_only_when_it_is_needed(fresh_sandbox):
     assert fresh_sandbox.sh(f"ip link add type veth; {script}", user="root") == "veth"
 
 
-@pytest.mark.kvm_short
 def test_memory_that_the_guest_frees_returns_to_the_host(server, fresh_sandbox):
     vmm = host.vmm_of(server.jails()[fresh_sandbox.id])
 

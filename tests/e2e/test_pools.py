@@ -68,6 +68,7 @@ def test_a_miss_restores_the_snapshot(make_server):
     assert "booting" not in server.log
 
 
+@pytest.mark.slow
 def test_a_pool_serves_only_its_shape(make_server):
     server = make_server("--pool", "base=1,memory=512,disk=1024", pool=0)
     (waiting,) = pooled(server, 1)
@@ -77,6 +78,7 @@ def test_a_pool_serves_only_its_shape(make_server):
         assert sandbox.id == waiting
 
 
+@pytest.mark.slow
 def test_a_pooled_vm_that_dies_is_never_handed_out(make_server):
     server = make_server(pool=1)
     (dead,) = pooled(server, 1)

@@ -73,6 +73,7 @@ def greeter_wheel():
     return wheel.getvalue()
 
 
+@pytest.mark.slow
 def test_pip_installs_commands_onto_the_users_path(fresh_sandbox):
     fresh_sandbox.sh(
         'echo "$DATA" | base64 -d >"$WHEEL"; pip install --no-index "$WHEEL"',

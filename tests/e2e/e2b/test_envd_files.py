@@ -80,6 +80,7 @@ def test_files_that_lie_about_their_size_arrive_whole(sbx):
 
 
 @pytest.mark.parametrize("new_size", ["40M", "24M"])
+@pytest.mark.slow
 def test_a_file_that_changes_meanwhile_has_its_first_size_or_fails(sbx, envd, here, new_size):
     sbx.commands.run(f"truncate -s 32M {here}/f")
     with envd.stream("GET", "/files", params={"path": f"{here}/f"}) as reply:

@@ -80,6 +80,7 @@ def test_a_stream_of_input_ends_with_a_pause_and_its_terminal_goes_on(make_sbx):
         again.wait()
 
 
+@pytest.mark.slow
 def test_a_fork_has_the_processes_but_not_their_clients(server, make_sbx):
     """The parent's client does not read, which must hold back the parent's process alone."""
     size = 24_000_000

@@ -55,6 +55,7 @@ def test_bytes_arrive_both_ways(sbx, here, way):
         *(pytest.param(way, 256, marks=pytest.mark.slow) for way in WAYS),
     ],
 )
+@pytest.mark.slow
 def test_a_large_file_streams_in_bounded_memory(server, sbx, here, way, mib):
     generator = random.Random(mib)
     content = b"".join(generator.randbytes(1000).ljust(MIB, b"\0") for _ in range(mib))

@@ -33,7 +33,6 @@ def test_no_idle_rule_cuts_a_timeout_short(api, sbx):
     assert (shown["expires_at"], shown["auto_lifecycle"]["stages"]) == (None, [])
 
 
-@pytest.mark.kvm_short
 def test_a_pause_keeps_processes_and_a_connect_starts_the_time_anew(api, make_sbx):
     made = make_sbx(timeout=1800)
     sleeper = made.commands.run("sleep 300", background=True)
@@ -62,6 +61,7 @@ def test_the_older_routes_tell_a_resume_from_a_running_sandbox(control, make_sbx
     assert [post(action) for action in actions] == [409, 204, 201, 200, 204, 201]
 
 
+@pytest.mark.slow
 def test_without_memory_the_disk_is_whole_after_a_reboot(make_sbx):
     made = make_sbx()
     boots = [boot_id(made)]
@@ -127,6 +127,7 @@ def test_a_create_that_is_cut_short_leaves_nothing(make_server):
     wait_until(lambda: not list(private.api.pages("/v1/sandboxes")), "its removal")
 
 
+@pytest.mark.slow
 def test_time_stands_still_in_a_pause_and_runs_after_a_native_wake(api, make_sbx):
     made = make_sbx()
     made.set_timeout(3)

@@ -1,4 +1,4 @@
-"""Records a fixture of the database and a backup in the directory that it is given. See docs/formats.md."""
+"""Records a database and a backup in the fixture that it is given. See docs/formats.md."""
 
 import json
 import shutil

@@ -149,6 +149,7 @@ def test_a_literal_value_is_neither_stored_nor_shown(sdk, world, net_server):
         assert search.in_memory(dialer, key.encode()) == set()
 
 
+@pytest.mark.slow
 def test_rules_and_secrets_follow_a_pause_and_a_fork(sdk, world, net_server):
     sdk("Secret.create('carried', 'before-0123456789')")
     rules = {API: setting(x_api_key="literal-0123456789", x_token=fill("carried"))}

@@ -23,7 +23,6 @@ def network_of(pid):
     return os.readlink(f"/proc/{pid}/ns/net")
 
 
-@pytest.mark.kvm_short
 def test_gateways_and_dialers_are_confined(guest, net_server):
     gateway, dialer = egress_of(net_server, guest.sandbox)
     keeper = net_server.jails()[guest.sandbox.id]

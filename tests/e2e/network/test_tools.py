@@ -100,6 +100,7 @@ def test_git_clones_and_pushes(guest, world):
     assert packages.git(repository, "log", "-1", "--format=%s", "pushed") == "Pushed"
 
 
+@pytest.mark.slow
 def test_pip_installs(guest, world):
     packages.make_wheel(world.directory)
     guest.allow(SHARED)
@@ -109,6 +110,7 @@ def test_pip_installs(guest, world):
     assert guest.sandbox.sh(script) == "hello from a wheel"
 
 
+@pytest.mark.slow
 def test_apt_installs(guest, world):
     packages.make_deb(world.directory)
     guest.allow(SHARED)

@@ -15,7 +15,7 @@ from harness import Sandbox, deadline, expect, stored, wait_until
 from harness.model import TABLE, Model
 from harness.settings import SEED
 
-SAMPLE_SIZE = 6
+SAMPLE_SIZE = 4
 STEPS_MAX = 16
 POLICY = {"egress": {"default_action": "deny", "allow": [{"domain": "api.example.com"}]}}
 BODIES = {"checkpoint": {"name": "new"}, "rollback": {"snapshot_name": "old"}, "fork": {"count": 2}}

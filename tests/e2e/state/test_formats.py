@@ -1,4 +1,4 @@
-"""Today's server opens the database and the backup of every fixture. docs/formats.md has the rules."""
+"""Today's server opens the database and backup of every fixture. See docs/formats.md."""
 
 import json
 import os

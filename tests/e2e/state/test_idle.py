@@ -121,6 +121,7 @@ def test_stages_follow_each_other_and_none_comes_early(fresh_sandbox):
     assert [action for action, _ in story(sandbox)] == ["pause", "suspend", "stop", "delete"]
 
 
+@pytest.mark.slow
 def test_a_busy_guest_puts_a_stage_off_but_only_so_far(make_sandbox):
     def busy(command, extension):
         sandbox = make_sandbox()
@@ -257,6 +258,7 @@ def test_deadlines_survive_a_restart_and_a_crash_makes_none_early(make_server):
     await_state(Sandbox(server.api, sandbox.id), "suspended")
 
 
+@pytest.mark.slow
 def test_an_action_that_fails_is_tried_again_later(make_server):
     server = make_server()
     sandbox = server.create()

@@ -5,6 +5,8 @@ import sqlite3
 import time
 from contextlib import closing
 
+import pytest
+
 from harness import Sandbox, counter, expect, host, wait_until
 
 DROP_CACHES = "sync; echo 3 > /proc/sys/vm/drop_caches"
@@ -58,6 +60,7 @@ def test_waking_continues_processes_and_open_files(server, fresh_sandbox):
     assert sandbox.sh(f"cat /proc/{holder}/fd/3") == "kept"
 
 
+@pytest.mark.slow
 def test_ten_rounds_of_changes_all_survive(fresh_sandbox):
     sandbox = fresh_sandbox
     sandbox.sh("cd /root; touch gone-0", user="root")
@@ -104,6 +107,7 @@ def test_stopping_keeps_the_disk_and_nothing_else(server, fresh_sandbox):
     assert counter.step(sandbox) == 2
 
 
+@pytest.mark.slow
 def test_start_does_not_discard_memory_that_could_be_woken(fresh_sandbox):
     sandbox = fresh_sandbox
     sandbox.sh("echo written > ~/file")
@@ -156,6 +160,7 @@ def test_a_counter_survives_a_suspend_a_crash_and_a_wake_and_is_forked(make_serv
         wait_until(lambda f=folder: not os.listdir(server.data_dir / f), f"an empty {folder}")
 
 
+@pytest.mark.slow
 def test_a_start_that_cannot_be_recorded_fails(make_server):
     """If it succeeded, the next server would end the VM, or erase a new sandbox."""
     server = make_server()

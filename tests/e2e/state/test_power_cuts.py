@@ -21,6 +21,7 @@ def reboot(server, volume):
 
 
 @pytest.mark.parametrize("kind", ["ext4", pytest.param("xfs", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_saved_states_survive_a_file_system_that_stops_dead(make_server_on, kind):
     server, volume = make_server_on(kind)
     ids = power_cut.before(server)

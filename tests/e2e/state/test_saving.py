@@ -24,6 +24,7 @@ def test_a_child_has_what_was_changed_before_and_after_a_suspend(fresh_sandbox):
         assert child.sh("cat /dev/shm/words") == "before\nafter"
 
 
+@pytest.mark.slow
 def test_changes_add_up_across_checkpoints_forks_suspends_and_boots(fresh_sandbox):
     sandbox = fresh_sandbox
     counter.start(sandbox)

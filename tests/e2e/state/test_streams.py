@@ -136,6 +136,7 @@ def test_open_streams_lose_nothing_to_a_checkpoint_a_fork_or_a_pause(cli, fresh_
         assert_counts_without_a_gap(Result.collect(counting).stdout)
 
 
+@pytest.mark.slow
 def test_checkpoints_amid_heavy_output_and_connection_churn(cli, fresh_sandbox):
     sandbox = ports.start_site(fresh_sandbox)
     is_busy = True

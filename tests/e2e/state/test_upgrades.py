@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from harness import BUILD_DIR, marks, stored
 from harness.settings import CACHE
 
@@ -34,6 +36,7 @@ def pinned(server):
     return set(os.listdir(server.data_dir / "pinned"))
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_what_states_need_until_they_are_gone(make_server):
     server = make_server()
     sandboxes = running, suspended, stopped = [server.create() for _ in range(3)]
