@@ -5,11 +5,13 @@
  */
 #include <errno.h>
 #include <glob.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "cli/backup.h"
 #include "cli/backup_format.h"
@@ -46,16 +48,33 @@ static void want_state(struct capture *capture, const char *id, const json_t *js
     want_directory(capture, blueprint.image);
 }
 
+/* After a reboot a record says "running" until a server has started. */
+static bool has_lost_its_vm(const struct sandbox_record *record)
+{
+    AUTO_FREE char *path = xprintf(VMS_DIRECTORY "/%s/" VM_SOCKET, record->id);
+    AUTO_CLOSE int keeper = unix_connect(path, SOCK_SEQPACKET);
+
+    return keeper < 0 && (errno == ECONNREFUSED || errno == ENOENT);
+}
+
+static bool has_disk_at_rest(const struct sandbox_record *record)
+{
+    enum sandbox_state state = record->state;
+
+    if (state == SANDBOX_RUNNING)
+        return has_lost_its_vm(record);
+    return state == SANDBOX_PAUSED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED;
+}
+
 static void want_sandbox(void *context, struct sandbox_record *record)
 {
     struct capture *capture = context;
-    enum sandbox_state state = record->state;
 
-    if (state != SANDBOX_DELETING)
+    if (record->state != SANDBOX_DELETING)
         json_object_set_new(capture->sandboxes, record->id, json_boolean(record->saved[0]));
     if (record->saved[0]) {
         want_state(capture, record->saved, record->blueprint);
-    } else if (state == SANDBOX_PAUSED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED) {
+    } else if (has_disk_at_rest(record)) {
         want(capture, xprintf(VMS_DIRECTORY "/%s/" VM_DISK, record->id));
         want_directory(capture, blueprint_read(record->blueprint).image);
     }

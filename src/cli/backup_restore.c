@@ -177,7 +177,7 @@ static void correct_record(void *context, struct sandbox_record *record)
         correction->with_memory++;
     } else if (access(disk, F_OK) == 0) {
         correction->with_disk++;
-        if (record->state == SANDBOX_PAUSED)
+        if (record->state == SANDBOX_PAUSED || record->state == SANDBOX_RUNNING)
             record->state = SANDBOX_STOPPED;
     } else if (record->state != SANDBOX_DELETING) {
         correction->left_out++;

@@ -138,7 +138,7 @@ static struct vm *vm_new(struct core *core, const char *id, void *owner, vm_fail
     vm->core = core;
     text_copy(vm->id, sizeof(vm->id), id);
     vm->directory = vm_directory(id);
-    vm->socket_path = xprintf("%s/keeper.sock", vm->directory);
+    vm->socket_path = xprintf("%s/" VM_SOCKET, vm->directory);
     list_append(&core->vms, &vm->node);
     return vm;
 }

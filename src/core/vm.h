@@ -17,6 +17,7 @@
 #define VM_NEW_STATE "new-state"
 #define VM_MEMORY "memory"
 #define VM_STATE "state"
+#define VM_SOCKET "keeper.sock"
 #define VM_TOOLS "vmm"     /* for a runtime that wants its own copy */
 #define VM_ORIGIN "origin" /* the delta that it was restored from, if any */
 

@@ -137,6 +137,19 @@ def test_a_backup_that_fails_or_is_interrupted_spares_the_last_one(moved, tmp_pa
     assert os.listdir(tmp_path) == ["backup"] and path.read_text() == "the last one"
 
 
+def test_a_backup_after_a_reboot_has_the_files_of_what_was_running(make_server):
+    old, new = make_server(), make_server(seeded=False, start=False)
+    sandbox = old.create()
+    sandbox.sh("echo kept > /root/note; sync", user="root")
+    old.kill()
+    old.kill_jails()
+
+    path = old.home / "backup"
+    assert counts(create(old, path)) == counts(restore(new, path)) == [0, 1, 0]
+    assert stored.query(new, "SELECT state FROM sandboxes") == [("stopped",)]
+    assert stored.read_stopped(new, sandbox, "/root/note") == "kept\n"
+
+
 @pytest.mark.slow
 def test_what_changes_during_a_backup_costs_it_nothing_that_it_had(make_server):
     server = make_server()
