@@ -141,6 +141,19 @@ static int write_to_file(int directory, const char *path, const struct arguments
     return status;
 }
 
+static int write_to_output(int directory, const struct arguments *arguments, struct error *error)
+{
+    struct stat output;
+
+    if (isatty(STDOUT_FILENO))
+        return FAIL(error, ERROR_INVALID, "a backup is not written to a terminal");
+    /* A shell's redirection makes a file that everyone can read. */
+    if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode) &&
+        fchmod(STDOUT_FILENO, 0600) < 0)
+        return FAIL_ERRNO(error, "cannot keep other users from reading the backup");
+    return write_as_owner(directory, STDOUT_FILENO, arguments, error);
+}
+
 int command_backup_create(UNUSED struct client *client, const struct arguments *arguments,
                           struct error *error)
 {
@@ -149,11 +162,9 @@ int command_backup_create(UNUSED struct client *client, const struct arguments *
 
     if (directory < 0 || !has_database(path))
         return FAIL_ERRNO(error, "%s is no data directory (see --data-dir)", path);
-    if (!text_equal(arguments->operands[0], STANDARD_STREAM))
-        return write_to_file(directory, arguments->operands[0], arguments, error);
-    if (isatty(STDOUT_FILENO))
-        return FAIL(error, ERROR_INVALID, "a backup is not written to a terminal");
-    return write_as_owner(directory, STDOUT_FILENO, arguments, error);
+    if (text_equal(arguments->operands[0], STANDARD_STREAM))
+        return write_to_output(directory, arguments, error);
+    return write_to_file(directory, arguments->operands[0], arguments, error);
 }
 
 int command_backup_restore(UNUSED struct client *client, const struct arguments *arguments,

@@ -207,6 +207,14 @@ def small(make_module_server):
         return {member.name: archive.extractfile(member).read() for member in archive}
 
 
+def test_a_backup_that_is_redirected_to_a_file_is_private(small, make_server, tmp_path):
+    server, path = make_server(seeded=False, start=False), tmp_path / "backup"
+    restore(server, "-", input=pack(small))
+    redirected = Cli(offline.env, ["sh", "-c", 'umask 022; exec "$@" >"$0"', path])
+    redirected.output("backup", "create", "--data-dir", server.data_dir, "-")
+    assert path.stat().st_size > 0 and path.stat().st_mode & 0o777 == 0o600
+
+
 def pack(members):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
