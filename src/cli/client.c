@@ -110,6 +110,16 @@ void client_close(struct client *client)
     free(client->prefix);
 }
 
+/* libcurl checks a pinned key even when it checks nothing else. */
+static void trust_only(CURL *curl, const char *key_digest)
+{
+    AUTO_FREE char *pin = xprintf("sha256//%s", key_digest);
+
+    CHECK(curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pin) == CURLE_OK);
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+}
+
 void client_configure(const struct client *client, CURL *curl, const char *path,
                       char problem[CURL_ERROR_SIZE])
 {
@@ -124,7 +134,9 @@ void client_configure(const struct client *client, CURL *curl, const char *path,
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "airlock/" AIRLOCK_VERSION);
     if (client->avoids_proxy)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (ca_file) {
+    if (client->local.tls_pin) {
+        trust_only(curl, client->local.tls_pin);
+    } else if (ca_file) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }

@@ -4,6 +4,8 @@
 #include "base/error.h"
 
 #define URL_FILE "url"
+/* No certificate names that URL's address, so clients on this host know a server by its key. */
+#define TLS_PIN_FILE "tls-pin"
 /* An embedded server's data directory, inside the real one, so that the two can run side by side.
  */
 #define EMBEDDED_DIRECTORY "embedded"

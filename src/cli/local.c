@@ -50,6 +50,7 @@ static int read_address(struct local_server *server, int directory, const char *
     server->key = read_line(directory, ADMIN_KEY_FILE);
     if (!server->key)
         return FAIL_ERRNO(error, "cannot read %s/" ADMIN_KEY_FILE, path);
+    server->tls_pin = read_line(directory, TLS_PIN_FILE);
     server->url = TAKE(url);
     return 0;
 }
@@ -204,5 +205,6 @@ void local_server_release(struct local_server *server)
         end_lease(server);
     free(server->url);
     free(server->key);
+    free(server->tls_pin);
     *server = (struct local_server){0};
 }

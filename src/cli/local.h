@@ -11,6 +11,7 @@ int command_doctor(int argc, char **argv);
 struct local_server {
     char *url;
     char *key;
+    char *tls_pin; /* or NULL */
 
     /* Only while this process shares an embedded server. */
     bool is_embedded;

@@ -149,6 +149,7 @@ static int acquire(struct server *server, struct error *error)
     if (server->directory < 0 || data_directory_lock(server->directory, error) < 0)
         return -1;
     unlinkat(server->directory, URL_FILE, 0);
+    unlinkat(server->directory, TLS_PIN_FILE, 0);
     server->listener =
         http_listener_open(settings->listen, settings->certificate, settings->key, error);
     if (!server->listener || cache_prepare(cache, error) < 0 ||
@@ -166,6 +167,7 @@ static int acquire(struct server *server, struct error *error)
 static int start(struct server *server, struct error *error)
 {
     AUTO_FREE char *url = xprintf("%s\n", http_listener_url(server->listener));
+    AUTO_FREE char *pin = http_listener_key_digest(server->listener);
     struct http_server_options options = {front_on_request, front_on_refusal,
                                           .limits.idle_ms = IDLE_CONNECTION_MS,
                                           .is_passed_on = front_is_for_port};
@@ -191,7 +193,9 @@ static int start(struct server *server, struct error *error)
     server->api->mcp_profile = server->mcp_profile;
     server->api->has_public_metrics = server->settings.has_public_metrics;
     server->http = http_server_start(&server->loop, TAKE(server->listener), &options, error);
-    if (!server->http || file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
+    if (!server->http ||
+        (pin && file_replace(AT_FDCWD, TLS_PIN_FILE, span_of_text(pin), 0644, error) < 0) ||
+        file_replace(AT_FDCWD, URL_FILE, span_of_text(url), 0644, error) < 0)
         return -1;
 
     server->has_leases = server->settings.core.ephemeral;

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 
+#include "base/crypto.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -170,6 +171,22 @@ void http_listener_free(struct http_listener *listener)
 const char *http_listener_url(const struct http_listener *listener)
 {
     return listener->url;
+}
+
+char *http_listener_key_digest(const struct http_listener *listener)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t *key = NULL;
+
+    if (!listener->tls)
+        return NULL;
+
+    int size = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(SSL_CTX_get0_certificate(listener->tls)), &key);
+    CHECK(size > 0 && SHA256(key, (size_t)size, digest));
+    OPENSSL_free(key);
+    base64_encode(&text, span_of(digest, sizeof(digest)));
+    return xstrdup(buffer_text(&text));
 }
 
 bool http_listener_is_loopback(const struct http_listener *listener)

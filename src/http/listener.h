@@ -21,6 +21,8 @@ void http_listener_free(struct http_listener *listener);
 
 /* With the port that was bound, as in "http://127.0.0.1:8080" or "https://[::]:8443". */
 const char *http_listener_url(const struct http_listener *listener);
+/* The SHA-256 of its public key in base64, or NULL without TLS. The caller frees it. */
+char *http_listener_key_digest(const struct http_listener *listener);
 bool http_listener_is_loopback(const struct http_listener *listener);
 /* The socket, which is non-blocking and stays the listener's. */
 int http_listener_fd(const struct http_listener *listener);

@@ -203,3 +203,15 @@ def test_the_cli_streams_both_ways_over_tls_once_it_trusts_the_server(tls_server
     text = os.urandom(1_500_000).hex()
     echoed = cli.having(AIRLOCK_CA_FILE=identity[0]).output("run", "-i", "cat", input=text.encode())
     assert echoed == text
+
+
+def test_on_the_server_s_own_host_the_cli_trusts_its_key_and_no_other(tls_server):
+    cli = Cli(tls_server.client_env).having(AIRLOCK_URL=None, AIRLOCK_DATA_DIR=tls_server.data_dir)
+    assert cli.output("run", "-i", "cat", input=b"pinned") == "pinned"
+
+    path = tls_server.data_dir / "tls-pin"
+    pin = path.read_text()
+    path.write_text("A" * 43 + "=")
+    complaint = cli.complaint(1, "ls")
+    path.write_text(pin)
+    assert "pinned public key" in complaint
