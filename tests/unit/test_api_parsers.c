@@ -9,6 +9,7 @@
 #include "api/common/cursor.h"
 #include "api/common/duration.h"
 #include "api/common/fields.h"
+#include "api/common/gathered.h"
 #include "api/common/route.h"
 #include "api/native/prefer.h"
 #include "base/memory.h"
@@ -248,6 +249,27 @@ static void every_error_of_the_core_has_its_own_spelling(UNUSED void **state)
         assert_string_not_equal(error_spell(code).code, error_spell(ERROR_INTERNAL).code);
 }
 
+static void one_tenant_s_stalled_answers_leave_room_for_others(UNUSED void **state)
+{
+    struct gathered stalled[GATHERED_BY_TENANT_MAX / GATHERED_MAX] = {0};
+    AUTO_FREE uint8_t *zeros = xzalloc(GATHERED_MAX);
+    struct gathered ours = {0};
+    struct gathered theirs = {0};
+    struct error error;
+
+    for (size_t i = 0; i < ARRAY_SIZE(stalled); i++)
+        assert_int_equal(gathered_add(&stalled[i], "a", span_of(zeros, GATHERED_MAX), &error), 0);
+    assert_int_equal(gathered_add(&ours, "a", span_of(zeros, 1), &error), -1);
+    assert_int_equal(error.code, ERROR_BUSY);
+    assert_int_equal(gathered_add(&theirs, "b", span_of(zeros, GATHERED_MAX), &error), 0);
+
+    for (size_t i = 0; i < ARRAY_SIZE(stalled); i++)
+        gathered_release(&stalled[i]);
+    assert_int_equal(gathered_add(&ours, "a", span_of(zeros, 1), &error), 0);
+    gathered_release(&ours);
+    gathered_release(&theirs);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -264,6 +286,7 @@ int main(void)
         cmocka_unit_test(fields_tell_absence_from_misfits_and_limits),
         cmocka_unit_test(names_of_variables_follow_the_chosen_grammar),
         cmocka_unit_test(every_error_of_the_core_has_its_own_spelling),
+        cmocka_unit_test(one_tenant_s_stalled_answers_leave_room_for_others),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,7 +74,7 @@ static int take_reply(struct inquiry *inquiry, const struct message *reply, stru
         inquiry_stream(inquiry, reply->data);
         return 0;
     }
-    if (gathered_add(&inquiry->gathered, reply->data, error) < 0)
+    if (gathered_add(&inquiry->gathered, inquiry->call->tenant, reply->data, error) < 0)
         return -1;
 
     size_t held = inquiry->gathered.bytes.length;

@@ -52,7 +52,8 @@ static void on_reply(void *owner, const struct message *reply)
 
     if (errand->type == MESSAGE_FILE_WATCH) {
         pass_on_change(errand, reply);
-    } else if (gathered_add_item(&errand->replies, reply_to_json(errand, reply), &error) < 0) {
+    } else if (gathered_add_item(&errand->replies, errand->rpc->call->tenant,
+                                 reply_to_json(errand, reply), &error) < 0) {
         query_cancel(TAKE(errand->query));
         rpc_fail(errand->rpc, &error);
     }

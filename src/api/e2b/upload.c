@@ -144,7 +144,8 @@ static void on_written(void *owner, const struct message *reply)
     struct error error;
 
     upload->files_written++;
-    if (gathered_add_item(&upload->written, e2b_written_to_json(&reply->entry), &error) < 0) {
+    if (gathered_add_item(&upload->written, upload->call->tenant,
+                          e2b_written_to_json(&reply->entry), &error) < 0) {
         query_cancel(TAKE(upload->query));
         call_fail(upload->call, &error);
     }

@@ -130,7 +130,8 @@ static void on_content(void *owner, const struct message *reply)
         return;
     }
 
-    bool has_failed = gathered_add(&work->content, reply->data, &error) < 0;
+    bool has_failed =
+        gathered_add(&work->content, work->task->call->tenant, reply->data, &error) < 0;
     if (has_failed || (!is_image(work) && work->content.bytes.length > PAGE_MAX)) {
         query_cancel(work->query);
         on_read(work, has_failed ? &error : NULL);

@@ -48,7 +48,8 @@ static void on_output(void *owner, UNUSED uint64_t sequence, bool is_stderr, str
     if (!is_stderr || !work->is_cell)
         excerpt_add(is_stderr ? &work->errors : &work->output, bytes);
     else if (!work->lacks_images)
-        work->lacks_images = gathered_add(&work->image_lines, bytes, &error) < 0;
+        work->lacks_images =
+            gathered_add(&work->image_lines, work->task->call->tenant, bytes, &error) < 0;
 }
 
 /* What is not base64 is a complaint, as when the template has no Python. */

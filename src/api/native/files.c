@@ -56,7 +56,8 @@ static int stat_file(struct call *call, struct error *error)
 
 static int gather_entry(struct inquiry *inquiry, const struct message *reply, struct error *error)
 {
-    return gathered_add_item(&inquiry->gathered, entry_to_json(reply), error);
+    return gathered_add_item(&inquiry->gathered, inquiry->call->tenant, entry_to_json(reply),
+                             error);
 }
 
 static void reply_with_entries(struct inquiry *inquiry)

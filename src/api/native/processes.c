@@ -35,7 +35,7 @@ static int gather_process(struct inquiry *inquiry, const struct message *reply, 
 
     CHECK(text);
     STRINGS_ADD(&pair, reply->process.id, text);
-    return gathered_add(&inquiry->gathered, buffer_span(&pair), error);
+    return gathered_add(&inquiry->gathered, inquiry->call->tenant, buffer_span(&pair), error);
 }
 
 static int compare_pairs(const void *a, const void *b)
