@@ -80,8 +80,14 @@ int local_server_find(struct local_server *server, struct error *error)
 /* In a session of its own, it gets neither our terminal's signals nor our pipes. */
 static int spawn_server(int log, pid_t *pid, struct error *error)
 {
-    static const char *const argv[] = {"airlock",     "serve",  "--embedded", "--listen",
-                                       "127.0.0.1:0", "--pool", "base=0",     NULL};
+    /* Its log lies in memory, and under `airlock mcp` it may serve requests for weeks. */
+    static const char *const argv[] = {"airlock",
+                                       "serve",
+                                       "--embedded",
+                                       "--listen=127.0.0.1:0",
+                                       "--pool=base=0",
+                                       "--log-level=warning",
+                                       NULL};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;

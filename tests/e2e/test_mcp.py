@@ -3,7 +3,9 @@
 import base64
 import json
 import re
+import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -232,12 +234,20 @@ def test_a_forgotten_sandbox_is_deleted(cli, api, box):
         wait_until(lambda: api.get(path).status_code == 404, "the deletion")
 
 
+def log_in_memory(embedded_server):
+    with socket.socket(socket.AF_UNIX) as lease:
+        lease.connect(str(embedded_server.data_dir / "lease.sock"))
+        pid = lease.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+    return Path(f"/proc/{pid}/fd/2").read_text()
+
+
 def test_the_embedded_server_ends_with_the_bridge(embedded):
     alone, unstarted = embedded
     with over_stdio(alone) as host:
         made = host.create()
         host.call("run_command", sandbox_id=made, command="true")
         assert list(unstarted.jails()) == [made]
+        assert "request_id" not in log_in_memory(unstarted)
     wait_until(lambda: not list(unstarted.data_dir.glob("vms/*")), "the end of the sandbox")
     wait_until(lambda: not (unstarted.data_dir / "url").exists(), "the end of the server")
 
