@@ -19,7 +19,7 @@ TESTS = "python3 -m unittest"
 
 api = httpx.Client(
     base_url=f"{os.environ['AIRLOCK_URL']}/v1",
-    headers={"Authorization": f"Bearer {os.environ['AIRLOCK_API_KEY']}", "Prefer": "wait=30"},
+    headers={"Authorization": f"Bearer {os.environ['AIRLOCK_API_KEY']}"},
     timeout=None,
 )
 
@@ -32,10 +32,11 @@ def call(method: str, path: str, **options: Any) -> httpx.Response:
 
 
 def operate(method: str, path: str, body: Any = None) -> Any:
-    """Creating, forking and deleting are operations, which may outlast the request."""
-    operation = call(method, path, json=body).json()["operation"]
-    while operation["state"] in ("queued", "running"):
-        operation = call("GET", f"/operations/{operation['id']}").json()
+    """Creating, forking and deleting are operations, which go on after the reply."""
+    location = f"/operations/{call(method, path, json=body).json()['operation_id']}"
+    operation: Any = {}
+    while not operation.get("completed_at"):
+        operation = call("GET", location, headers={"Prefer": "wait=30"}).json()
     if operation["state"] != "succeeded":
         sys.exit(operation["terminal_error"]["message"])
     return operation
