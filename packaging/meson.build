@@ -66,4 +66,6 @@ install_data('systemd/airlock-launcher-loop', install_dir: programs_directory)
 install_data('airlock.conf', install_dir: datadir / 'airlock')
 
 install_data('../README.md', '../LICENSE', install_dir: datadir / 'doc/airlock')
-install_subdir('../docs', install_dir: datadir / 'doc/airlock')
+foreach folder : ['../docs', '../examples']
+  install_subdir(folder, install_dir: datadir / 'doc/airlock')
+endforeach

@@ -46,6 +46,27 @@ def test_the_units_name_files_that_are_installed(prefix):
         assert os.access(prefix / path, os.X_OK if path.startswith("libexec") else os.R_OK), path
 
 
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_installed_manual_has_no_broken_link_and_no_page_that_the_readme_lacks(prefix):
+    manual = prefix / "share/doc/airlock"
+    for page in manual.rglob("*.md"):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)", prose(manual / "README.md")))
+    assert listed == {page.name for page in manual.glob("docs/*.md")}
+
+
 def test_the_server_takes_the_example_settings_with_and_without_their_comments(prefix, tmp_path):
     example = (prefix / "share/airlock/airlock.conf").read_text()
     for text in example, re.sub(r"(?m)^listen.*|^#(?=\w)", "", example):
