@@ -101,7 +101,7 @@ def test_a_virtual_environment_works_and_has_a_pip_to_install(sandbox):
 def test_the_image_holds_nothing_of_the_building_host(fresh_sandbox):
     """Looks at the image itself, where the agent has written nothing. Whatever prints is a leak."""
     script = """
-        mount -t erofs -o ro "$(blkid -t TYPE=erofs -o device)" /mnt
+        mount -t erofs -o ro /dev/vda /mnt
         cd /mnt
         cat etc/hostname etc/resolv.conf etc/machine-id
         grep -vE 'localhost|ip6-|^$' etc/hosts || true
