@@ -43,7 +43,7 @@ def test_first_use_prepares_it_and_a_failure_is_told_and_tried_again(make_server
     base, stand_in = cache / "v1/templates/base", cache / "v1/templates" / INTERPRETER
     manifest = json.loads((base / "manifest.json").read_text()) | {"name": INTERPRETER}
     (made := cache / "made").mkdir()
-    (made / "image.erofs").symlink_to(base / "image.erofs")
+    (made / "image.erofs").write_text("never booted")
     (made / "manifest.json").write_text(json.dumps(manifest))
     made.rename(stand_in)
     assert "has no release 'other'" in refusal(f"{INTERPRETER}:other")
