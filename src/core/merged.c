@@ -24,32 +24,60 @@ static char *path_of(const struct saved *saved)
     return xprintf(MERGED_DIRECTORY "/%s", saved->id);
 }
 
+/* Hidden from trimming. To whoever takes the state's lock it is absent, or the base's memory. */
+static char *partial_path_of(const struct saved *saved)
+{
+    return xprintf(MERGED_DIRECTORY "/.%s", saved->id);
+}
+
+static uint64_t memory_size(const struct saved *saved)
+{
+    return MIB(blueprint_read(saved->blueprint).shape.memory_mib);
+}
+
+/* Of many VMs that start at once, one merges and the rest wait for it. */
+static int lock_state(const struct saved *saved, struct error *error)
+{
+    AUTO_CLOSE int lock = open(saved->directory, O_DIRECTORY | O_CLOEXEC);
+
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return FAIL_ERRNO(error, "cannot lock %s", saved->directory);
+    return fd_take(&lock);
+}
+
+static int copy_base(const struct saved *saved, const char *path, struct error *error)
+{
+    if (access(path, F_OK) == 0)
+        return 0;
+    if (!saved->base)
+        return file_make_empty(path, memory_size(saved), 0600, error);
+
+    AUTO_FREE char *base = xprintf("%s/" BASE_MEMORY, saved->base->directory);
+    return file_copy(base, path, 0600, error);
+}
+
 static int merge(const struct saved *saved, const char *path, struct error *error)
 {
-    uint64_t size = MIB(blueprint_read(saved->blueprint).shape.memory_mib);
-    AUTO_FREE char *base = saved->base ? xprintf("%s/" BASE_MEMORY, saved->base->directory) : NULL;
     AUTO_FREE char *delta_path = xprintf("%s/" SAVED_DELTA, saved->directory);
 
-    if ((base ? file_copy(base, path, 0600, error) : file_make_empty(path, size, 0600, error)) < 0)
+    if (copy_base(saved, path, error) < 0)
         return -1;
 
     AUTO_CLOSE int delta = open(delta_path, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int memory = open(path, O_WRONLY | O_CLOEXEC);
     if (delta < 0 || memory < 0 || fchmod(memory, JAIL_READABLE_MODE) < 0)
         return FAIL_ERRNO(error, "cannot merge %s", delta_path);
-    return delta_file_apply(delta, memory, size, error);
+    return delta_file_apply(delta, memory, memory_size(saved), error);
 }
 
 int merged_link(const struct saved *saved, const char *path, struct error *error)
 {
     AUTO_FREE char *cached = path_of(saved);
-    /* Hidden from trimming. */
-    AUTO_FREE char *partial = xprintf(MERGED_DIRECTORY "/.%s", saved->id);
-    AUTO_CLOSE int lock = open(saved->directory, O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *partial = partial_path_of(saved);
+    AUTO_CLOSE int lock = lock_state(saved, error);
 
-    /* Of many VMs that start at once, one merges and the rest wait for it. */
-    if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return FAIL_ERRNO(error, "cannot lock %s", saved->directory);
+    if (lock < 0)
+        return -1;
     if ((path ? link(cached, path) : access(cached, F_OK)) == 0)
         return 0;
 
@@ -64,8 +92,10 @@ int merged_link(const struct saved *saved, const char *path, struct error *error
 void merged_forget(const struct saved *saved)
 {
     AUTO_FREE char *cached = path_of(saved);
+    AUTO_FREE char *partial = partial_path_of(saved);
 
     unlink(cached);
+    unlink(partial);
 }
 
 int merged_reset(struct error *error)
@@ -115,9 +145,26 @@ static int prepare(void *context, struct error *error)
 {
     const struct saved *saved = context;
 
-    if (is_disk_short(MIB(blueprint_read(saved->blueprint).shape.memory_mib)))
+    if (is_disk_short(memory_size(saved)))
         return 0;
     return merged_link(saved, NULL, error) < 0 ? -1 : trim(NULL, error);
+}
+
+static int begin(void *context, struct error *error)
+{
+    const struct saved *saved = context;
+    AUTO_FREE char *cached = path_of(saved);
+    AUTO_FREE char *partial = partial_path_of(saved);
+
+    if (is_disk_short(memory_size(saved)))
+        return 0;
+    if (directory_make(saved->directory, 0700, error) < 0)
+        return -1;
+
+    AUTO_CLOSE int lock = lock_state(saved, error);
+    if (lock < 0)
+        return -1;
+    return access(cached, F_OK) == 0 ? 0 : copy_base(saved, partial, error);
 }
 
 static void on_done(void *saved, const struct error *error)
@@ -130,6 +177,11 @@ static void on_done(void *saved, const struct error *error)
 void merged_prepare(struct saved *saved)
 {
     job_start_for(saved->core, saved->tenant, prepare, on_done, saved_hold(saved));
+}
+
+void merged_begin(struct saved *saved)
+{
+    job_start_for(saved->core, saved->tenant, begin, on_done, saved_hold(saved));
 }
 
 void merged_trim(struct core *core)

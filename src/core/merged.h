@@ -17,6 +17,8 @@ int merged_reset(struct error *error);
 /* Removes those that no VM uses, to make room. */
 void merged_drop_unused(void);
 
-/* These two work in the background. The first is for a state that may well be restored soon. */
+/* These three work in the background. The first is for a state that may well be restored soon. */
 void merged_prepare(struct saved *saved);
+/* Copies the base in the background, which needs nothing of a state that is still being saved. */
+void merged_begin(struct saved *saved);
 void merged_trim(struct core *core);

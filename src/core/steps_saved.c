@@ -37,7 +37,10 @@ int begin_sealed_state(struct run *run, struct error *error)
 
 int begin_passing_state(struct run *run, struct error *error)
 {
-    return begin_state(run, false, error);
+    if (begin_state(run, false, error) < 0)
+        return -1;
+    merged_begin(run->saved);
+    return 0;
 }
 
 static int verify(void *context, struct error *error)
