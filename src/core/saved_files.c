@@ -46,6 +46,13 @@ static int copy_devices(const struct saved *saved, const char *vm_directory, str
     return 0;
 }
 
+static bool is_on_btrfs(const struct saved *saved)
+{
+    struct statfs filesystem;
+
+    return statfs(saved->directory, &filesystem) == 0 && filesystem.f_type == BTRFS_SUPER_MAGIC;
+}
+
 static int write_delta(const struct saved *saved, const char *vm_directory, struct error *error)
 {
     AUTO_FREE char *origin_path = xprintf("%s/" VM_ORIGIN, vm_directory);
@@ -60,6 +67,9 @@ static int write_delta(const struct saved *saved, const char *vm_directory, stru
     AUTO_CLOSE int delta = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     if (changes < 0 || delta < 0)
         return FAIL_ERRNO(error, "cannot make %s", path);
+    /* Each search for a hole there visits every later extent that has not been written out. */
+    if (is_on_btrfs(saved) && sync_file_range(changes, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0)
+        return FAIL_ERRNO(error, "cannot write %s", changes_path);
     return delta_file_write(delta, origin, changes,
                             MIB(blueprint_read(saved->blueprint).shape.memory_mib), error);
 }
@@ -79,10 +89,7 @@ static json_t *describe(const struct saved *saved, const char *name, bool with_c
 /* btrfs checks its own data, and clones a disk of any size without reading it. */
 static bool needs_checksum(const struct saved *saved, const char *name)
 {
-    struct statfs filesystem;
-
-    return !text_equal(name, SAVED_DISK) || statfs(saved->directory, &filesystem) < 0 ||
-           filesystem.f_type != BTRFS_SUPER_MAGIC;
+    return !text_equal(name, SAVED_DISK) || !is_on_btrfs(saved);
 }
 
 static int seal(const struct saved *saved, struct error *error)
