@@ -154,15 +154,36 @@ void vm_detach(struct vm *vm)
     free(vm);
 }
 
-static int clear(void *vm, struct error *error)
+/* Freeing a merged file's pages takes tens of milliseconds, which no operation need wait for. */
+static int clear(void *context, struct error *error)
 {
+    struct vm *vm = context;
+    AUTO_FREE char *memory = xprintf("%s/" VM_MEMORY, vm->directory);
+
+    vm->unlinked_memory = open(memory, O_PATH | O_CLOEXEC);
     return vm_clear_directory(vm, error);
 }
 
-static void on_cleared(void *vm, const struct error *error)
+static int free_memory(void *fd, UNUSED struct error *error)
 {
+    fd_close(fd);
+    return 0;
+}
+
+static void on_memory_freed(void *fd, UNUSED const struct error *error)
+{
+    free(fd);
+}
+
+static void on_cleared(void *context, const struct error *error)
+{
+    struct vm *vm = context;
+    int *memory = NEW(int);
+
     if (error)
         log_error("%s", error->message);
+    *memory = vm->unlinked_memory;
+    job_start(vm->core, free_memory, on_memory_freed, memory);
     take_next_step(vm);
     vm_detach(vm);
 }

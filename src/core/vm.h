@@ -62,6 +62,7 @@ struct vm {
     struct guest_stream *watch;
     struct guest_stream *request;
     int64_t request_deadline_ms;
+    int unlinked_memory; /* a descriptor, while the directory is cleared */
     bool is_preparing;
     bool is_stopping;
     bool keeps_disk;
