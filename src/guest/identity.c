@@ -47,8 +47,12 @@ static int cover(const char *name, struct error *error)
 static int rewrite(int fd, const char *start, const char *word, const char *rest)
 {
     AUTO_FREE char *text = xprintf("%s%s%s", start, word, rest);
+    off_t length = (off_t)strlen(text);
 
-    return fd_write_at(fd, span_of_text(text), 0) < 0 ? -1 : ftruncate(fd, (off_t)strlen(text));
+    if (fd_write_at(fd, span_of_text(text), 0) < 0)
+        return -1;
+    /* Seldom needed, and an emulated clone would first have to translate all that code. */
+    return lseek(fd, 0, SEEK_END) > length ? ftruncate(fd, length) : 0;
 }
 
 /* A fork keeps what its parent's users have written there. */
