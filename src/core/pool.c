@@ -8,8 +8,11 @@
 /* The sandbox that has just left should have the CPU first. */
 #define REFILL_DELAY_MS 100
 #define RETRY_DELAY_MS 5000
-/* A clone faults its pages in and, if emulated, translates its code on first use. */
-#define WARM_UP_SCRIPT "bash -c 'echo warm'"
+/*
+ * A clone faults its pages in and, if emulated, translates its code on first use. A base has seldom
+ * read `env`, so that covers reading a program from the image too.
+ */
+#define WARM_UP_SCRIPT "env bash -c 'echo warm'"
 
 static void refill(uv_timer_t *timer);
 
