@@ -1,12 +1,15 @@
 /*
- * The floor under every start: a restore by the VMM alone. Prints the milliseconds from starting
- * the VMM to the agent's first reply. A snapshot names its files by their paths in a jail, so this
- * enters one, but before the clock starts, and with no keeper, seccomp filter or change of user.
+ * The floor under every start: the VMM alone. A snapshot names its files by their paths in a jail,
+ * so this enters one, but with no keeper, seccomp filter or change of user. It then prints 0, and
+ * for each order on standard input the milliseconds that it took:
  *
- * Unless BYTES is 0, it then writes a file of that size over the bare channel, reads it back, and
- * prints the milliseconds of each: the floors under uploads and downloads.
+ *     restore          from starting the VMM to the agent's first reply
+ *     pause, resume
+ *     set-clock        one request to the agent, and its reply
+ *     write BYTES      a file, over the bare channel
+ *     read             that file
  *
- *     bare-restore BYTES VMM_TOOLS KEEPER_TOOLS MODULES IMAGE MEMORY STATE DISK RUNTIME MACHINE...
+ *     bare-restore VMM_TOOLS KEEPER_TOOLS MODULES IMAGE MEMORY STATE DISK RUNTIME MACHINE...
  */
 #include <poll.h>
 #include <sched.h>
@@ -30,12 +33,12 @@
 #include "runtime/runtime.h"
 
 #define TIMEOUT_MS 60000
+#define ORDER_SIZE 64
 #define READ_SIZE STREAM_WINDOW
 #define TRANSFERRED_FILE "/home/user/transferred"
 
 enum argument {
-    BYTES = 1,
-    VMM_TOOLS,
+    VMM_TOOLS = 1,
     KEEPER_TOOLS,
     MODULES,
     IMAGE,
@@ -72,6 +75,7 @@ static int spawn(const struct runtime *runtime, struct vmm *vmm, struct error *e
     AUTO_BUFFER struct buffer arguments = {0};
     AUTO_BUFFER struct buffer environment = {0};
     posix_spawn_file_actions_t actions;
+    int no_input[2]; /* Firecracker would pass our orders on to the guest's console */
     int output[2];
     pid_t pid;
 
@@ -80,9 +84,10 @@ static int spawn(const struct runtime *runtime, struct vmm *vmm, struct error *e
     AUTO_FREE char **argv = strings_to_array(buffer_span(&arguments));
     AUTO_FREE char **envp = strings_to_array(buffer_span(&environment));
 
-    if (pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (pipe2(no_input, O_CLOEXEC) < 0 || pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
         return FAIL_ERRNO(error, "cannot make a pipe");
     posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, no_input[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
     int cause = posix_spawn(&pid, JAIL_VMM_TOOLS "/" JAIL_PROGRAM, &actions, NULL, argv, envp);
@@ -150,61 +155,84 @@ static int ask(struct channel *channel, int transport, const struct message *req
     return 0;
 }
 
-static int talk_to_agent(const struct runtime *runtime, uint64_t size, int64_t start_ns,
-                         struct error *error)
+struct bare_vm {
+    const struct runtime *runtime;
+    struct vmm vmm;
+    struct channel channel;
+    int transport;
+};
+
+static int restore(struct bare_vm *vm, struct error *error)
 {
-    static const struct message requests[] = {
-        {MESSAGE_PING},
-        {MESSAGE_FILE_WRITE, .file = {.path = TRANSFERRED_FILE, .mode = FILE_MODE_DEFAULT}},
-        {MESSAGE_FILE_READ, .file = {.path = TRANSFERRED_FILE, .length = UINT64_MAX}},
-    };
-    AUTO_CLOSE int transport = unix_connect(VMM_CHANNEL_SOCKET, SOCK_STREAM);
-    __attribute__((cleanup(channel_release))) struct channel channel;
     uint8_t nonce[LINK_NONCE_SIZE];
 
-    channel_init(&channel, LINK_HOST, (uint64_t)clock_wall_ns());
-    if (transport < 0 || fd_write_all(transport, span_of_text(runtime->channel_preamble)) < 0)
+    if (spawn(vm->runtime, &vm->vmm, error) < 0 || vm->runtime->restore(&vm->vmm, error) < 0)
+        return -1;
+    vm->transport = unix_connect(VMM_CHANNEL_SOCKET, SOCK_STREAM);
+    if (vm->transport < 0 ||
+        fd_write_all(vm->transport, span_of_text(vm->runtime->channel_preamble)) < 0)
         return FAIL_ERRNO(error, "cannot reach the agent");
+    channel_init(&vm->channel, LINK_HOST, (uint64_t)clock_wall_ns());
     random_fill(nonce, sizeof(nonce));
-    link_connect(&channel.link, nonce);
+    link_connect(&vm->channel.link, nonce);
+    return ask(&vm->channel, vm->transport, &(struct message){MESSAGE_PING}, 0, error);
+}
 
-    for (size_t i = 0; i < (size > 0 ? ARRAY_SIZE(requests) : 1); i++) {
-        bool has_content = requests[i].type == MESSAGE_FILE_WRITE;
+static int obey(struct bare_vm *vm, const char *order, struct error *error)
+{
+    const char *bytes = text_after(order, "write ");
+    struct message request = {
+        .file = {.path = TRANSFERRED_FILE, .mode = FILE_MODE_DEFAULT, .length = UINT64_MAX}};
+    uint64_t size = 0;
 
-        if (ask(&channel, transport, &requests[i], has_content ? size : 0, error) < 0)
+    vm->vmm.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS;
+    if (text_equal(order, "restore"))
+        return restore(vm, error);
+    if (text_equal(order, "pause"))
+        return vm->runtime->pause(&vm->vmm, error);
+    if (text_equal(order, "resume"))
+        return vm->runtime->resume(&vm->vmm, error);
+
+    if (text_equal(order, "set-clock"))
+        request = (struct message){MESSAGE_SET_CLOCK, .set_clock = {clock_wall_ns()}};
+    else if (text_equal(order, "read"))
+        request.type = MESSAGE_FILE_READ;
+    else if (bytes && text_parse_number(span_of_text(bytes), UINT64_MAX, &size))
+        request.type = MESSAGE_FILE_WRITE;
+    else
+        return FAIL(error, ERROR_INVALID, "no order is called '%s'", order);
+    return ask(&vm->channel, vm->transport, &request, size, error);
+}
+
+static int measure(char **argv, struct bare_vm *vm, struct error *error)
+{
+    char order[ORDER_SIZE];
+
+    vm->runtime = runtime_find(argv[RUNTIME]);
+    if (!vm->runtime || !machine_from_arguments(argv + MACHINE, &vm->vmm.machine))
+        return FAIL(error, ERROR_INVALID, "no such runtime or machine");
+    if (enter_jail(argv, &vm->vmm.machine, error) < 0)
+        return -1;
+
+    dprintf(STDOUT_FILENO, "0\n");
+    while (fgets(order, sizeof(order), stdin)) {
+        int64_t start_ns = clock_wall_ns();
+
+        order[strcspn(order, "\n")] = '\0';
+        if (obey(vm, order, error) < 0)
             return -1;
-        printf("%.3f\n", (double)(clock_wall_ns() - start_ns) / NS_PER_MS);
-        start_ns = clock_wall_ns();
+        dprintf(STDOUT_FILENO, "%.3f\n", (double)(clock_wall_ns() - start_ns) / NS_PER_MS);
     }
     return 0;
 }
 
-static int measure(char **argv, struct vmm *vmm, struct error *error)
-{
-    const struct runtime *runtime = runtime_find(argv[RUNTIME]);
-    uint64_t size;
-
-    if (!text_parse_number(span_of_text(argv[BYTES]), UINT64_MAX, &size))
-        return FAIL(error, ERROR_INVALID, "BYTES must be a number");
-    if (!runtime || !machine_from_arguments(argv + MACHINE, &vmm->machine))
-        return FAIL(error, ERROR_INVALID, "no such runtime or machine");
-    if (enter_jail(argv, &vmm->machine, error) < 0)
-        return -1;
-
-    int64_t start_ns = clock_wall_ns();
-    vmm->deadline_ms = clock_monotonic_ms() + TIMEOUT_MS;
-    if (spawn(runtime, vmm, error) < 0 || runtime->restore(vmm, error) < 0)
-        return -1;
-    return talk_to_agent(runtime, size, start_ns, error);
-}
-
 int main(int argc, char **argv)
 {
-    static struct vmm vmm = {.pidfd = -1, .control = -1};
+    static struct bare_vm vm = {.vmm = {.pidfd = -1, .control = -1}};
     struct error error = {.message = "scripts/bench runs this"};
 
-    int result = argc > MACHINE ? measure(argv, &vmm, &error) : -1;
-    if (pidfd_send_signal(vmm.pidfd, SIGKILL, NULL, 0) == 0)
+    int result = argc > MACHINE ? measure(argv, &vm, &error) : -1;
+    if (pidfd_send_signal(vm.vmm.pidfd, SIGKILL, NULL, 0) == 0)
         wait(NULL);
     if (result < 0)
         fprintf(stderr, "bare-restore: %s\n", error.message);

@@ -119,7 +119,7 @@ def make_clients(server: Server, outside: Namespace, root: Path) -> tuple[Client
 
 
 def compare(plain: Client, gated: Client, rounds: int) -> list[Figure]:
-    bulk_floor = Figure("download, plain routing", "MiB/s", [])
+    bulk_floor = Figure("download, plain routing", "MiB/s", [], is_rate=True)
     bulk = Figure("download, through the gateway", "MiB/s", [], bulk_floor, 0.8, is_rate=True)
     request_floor = Figure("kept-alive request, plain routing", "ms", [])
     request = Figure("kept-alive request, through the gateway", "ms", [], request_floor, 1.2)

@@ -1,5 +1,6 @@
 """What a sandbox that has run one command costs while it does nothing."""
 
+import re
 import time
 from pathlib import Path
 
@@ -7,8 +8,11 @@ from report import Figure
 from server import Server
 
 SANDBOXES = 8
+# It gives each sandbox a gateway and a dialer. No guest uses it.
+POLICY = {"egress": {"default_action": "deny", "allow": [{"domain": "api.example.com"}]}}
 SETTLE_SECONDS = 5
 WATCH_SECONDS = 10
+PRIVATE = "idle sandbox, private memory of"
 
 
 def cpu_seconds(pids: tuple[int, ...]) -> float:
@@ -21,8 +25,20 @@ def memory_mib(pid: int, field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
 
 
+def private_mib(pid: int) -> float:
+    return memory_mib(pid, "Anonymous")
+
+
+def guest_mib(vmm: int) -> float:
+    """The pages of the memory file's mappings that the guest has made its own."""
+    smaps = Path(f"/proc/{vmm}/smaps").read_text()
+    found = re.findall(r" /vm/memory\n.*?^Anonymous: +(\d+)", smaps, re.DOTALL | re.MULTILINE)
+    return sum(map(int, found)) / 1024
+
+
 def measure(server: Server) -> list[Figure]:
-    sandboxes = [server.create() for _ in range(SANDBOXES)]
+    server_before = private_mib(server.process.pid)
+    sandboxes = [server.create(network_policy=POLICY) for _ in range(SANDBOXES)]
     for sandbox in sandboxes:
         server.first_output(sandbox, ["echo", "hello"])
     jails = [server.jail(sandbox) for sandbox in sandboxes]
@@ -33,19 +49,27 @@ def measure(server: Server) -> list[Figure]:
     time.sleep(WATCH_SECONDS)
     cpu = [(cpu_seconds(jail) - spent) for jail, spent in zip(jails, before, strict=True)]
 
+    ours = {
+        "keeper": [private_mib(keeper) for keeper, _ in jails],
+        **{
+            part: [private_mib(server.pid(sandbox, part)) for sandbox in sandboxes]
+            for part in ("gateway", "dialer")
+        },
+        "server": [(private_mib(server.process.pid) - server_before) / SANDBOXES] * SANDBOXES,
+    }
+    totals = [sum(each) for each in zip(*ours.values(), strict=True)]
+    guests = [guest_mib(vmm) for _, vmm in jails]
     return [
         Figure(
             "idle sandbox, CPU", "% of a core", [100 * s / WATCH_SECONDS for s in cpu], target=1
         ),
+        Figure(f"{PRIVATE} Airlock", "MiB", totals, target=3),
+        *(Figure(f"{PRIVATE} the {part}", "MiB", sizes) for part, sizes in ours.items()),
+        Figure(f"{PRIVATE} the guest", "MiB", guests),
         Figure(
-            "idle sandbox, private memory of VMM and guest",
+            f"{PRIVATE} the VMM",
             "MiB",
-            [memory_mib(vmm, "Anonymous") for _, vmm in jails],
-        ),
-        Figure(
-            "idle sandbox, private memory of the keeper",
-            "MiB",
-            [memory_mib(keeper, "Anonymous") for keeper, _ in jails],
+            [private_mib(vmm) - guest for (_, vmm), guest in zip(jails, guests, strict=True)],
         ),
         Figure(
             f"idle sandbox, all memory, shared among {SANDBOXES}",

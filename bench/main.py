@@ -14,15 +14,20 @@ import commands
 import egress
 import idle
 import interpreter
+import scale
 import starts
 import states
 import transfers
 import volume
 from report import HEADING, Figure
-from server import serve
+from server import Server, serve
 
 POOL_SIZE = 2
-UNPOOLED = ["--pool", "base=0", "--memory-overcommit", "16", "--disk-overcommit", "16"]
+ROOMY = ["--memory-overcommit", "64", "--disk-overcommit", "64"]
+UNPOOLED = ["--pool", "base=0", *ROOMY]
+
+# Takes an empty directory, the runtime and the number of rounds.
+Part = Callable[[Path, str, int], list[Figure]]
 
 
 def describe_host(scratch: Path) -> dict[str, object]:
@@ -40,10 +45,22 @@ def measure_starts(home: Path, runtime: str, rounds: int) -> list[Figure]:
         figures = [
             Figure("empty data directory to ready", "s", [server.seconds_to_ready], target=20)
         ]
-        figures += starts.measure(server, "pooled create", POOL_SIZE, rounds, target=0.15)
+        figures += starts.measure_pooled(server, POOL_SIZE, rounds)
     with serve(home, runtime, *UNPOOLED) as server:
-        figures += starts.measure(server, "pool miss", 0, rounds, target=1.5)
-        return figures + idle.measure(server)
+        return figures + starts.measure_misses(server, rounds)
+
+
+def measure_scale(home: Path, runtime: str, rounds: int) -> list[Figure]:
+    with serve(home, runtime, "--pool", f"base={POOL_SIZE}", *ROOMY) as server:
+        return scale.measure(server, POOL_SIZE, rounds)
+
+
+def unpooled(measure_on: Callable[[Server, int], list[Figure]]) -> Part:
+    def part(home: Path, runtime: str, rounds: int) -> list[Figure]:
+        with serve(home, runtime, *UNPOOLED) as server:
+            return measure_on(server, rounds)
+
+    return part
 
 
 def measure_states_in(home: Path, runtime: str, rounds: int) -> list[Figure]:
@@ -60,33 +77,20 @@ def measure_states(home: Path, runtime: str, rounds: int) -> list[Figure]:
         return figures + measure_states_in(mounted, runtime, rounds)
 
 
-def measure_sdk(home: Path, runtime: str, rounds: int) -> list[Figure]:
-    with serve(home, runtime, *UNPOOLED) as server:
-        return commands.measure(server, rounds)
-
-
-def measure_transfers(home: Path, runtime: str, rounds: int) -> list[Figure]:
-    with serve(home, runtime, *UNPOOLED) as server:
-        return transfers.measure(server, rounds)
-
-
-def measure_builds(home: Path, runtime: str, rounds: int) -> list[Figure]:
-    with serve(home, runtime, *UNPOOLED) as server:
-        return builds.measure(server, rounds)
-
-
 def measure_interpreter(home: Path, runtime: str, rounds: int) -> list[Figure]:
     interpreter.prepare()
-    with serve(home, runtime, *UNPOOLED) as server:
-        return interpreter.measure(server, rounds)
+    return unpooled(interpreter.measure)(home, runtime, rounds)
 
 
-PARTS: dict[str, Callable[[Path, str, int], list[Figure]]] = {
+PARTS: dict[str, Part] = {
     "starts": measure_starts,
+    "bursts": unpooled(starts.measure_bursts),
+    "idle": unpooled(lambda server, _: idle.measure(server)),
+    "scale": measure_scale,
     "states": measure_states,
-    "sdk": measure_sdk,
-    "transfers": measure_transfers,
-    "builds": measure_builds,
+    "commands": unpooled(commands.measure),
+    "transfers": unpooled(transfers.measure),
+    "builds": unpooled(builds.measure),
     "interpreter": measure_interpreter,
     "gateway": egress.measure,
 }

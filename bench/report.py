@@ -1,8 +1,21 @@
-"""Figures, and how they are printed."""
+"""Figures: how they are timed, and printed."""
 
 import math
 import statistics
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+
+# The kernel goes on taking a deleted VM's namespaces apart after the delete has succeeded.
+SETTLE_SECONDS = 0.2
+
+
+def timed(action: Callable[[], object], rest_seconds: float = SETTLE_SECONDS) -> float:
+    """In milliseconds."""
+    time.sleep(rest_seconds)
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
 
 
 @dataclass
@@ -20,9 +33,10 @@ class Figure:
     def median(self) -> float:
         return statistics.median(self.samples)
 
-    @property
-    def p90(self) -> float:
-        return sorted(self.samples)[math.ceil(0.9 * len(self.samples)) - 1]
+    def percentile(self, rank: int) -> float:
+        """Counted from the best sample, so that it is always the bad tail."""
+        ordered = sorted(self.samples, reverse=self.is_rate)
+        return ordered[math.ceil(rank * len(ordered) / 100) - 1]
 
     @property
     def ratio(self) -> float | None:
@@ -41,7 +55,8 @@ class Figure:
             "unit": self.unit,
             "samples": len(self.samples),
             "median": round(self.median, 3),
-            "p90": round(self.p90, 3),
+            "p90": round(self.percentile(90), 3),
+            "p99": round(self.percentile(99), 3),
             "floor": self.floor.name if self.floor else None,
             "ratio": None if self.ratio is None else round(self.ratio, 3),
             "target": self.target,
@@ -49,7 +64,8 @@ class Figure:
         }
 
     def as_row(self) -> str:
-        row = f"{self.name:<52}{self.median:>9.2f}{self.p90:>9.2f}  {self.unit:<13}"
+        values = (self.median, self.percentile(90), self.percentile(99))
+        row = f"{self.name:<52}{''.join(f'{value:>9.2f}' for value in values)}  {self.unit:<13}"
         if self.ratio is not None:
             row += f"{self.ratio:.2f} of the floor  "
         if self.target is not None:
@@ -58,4 +74,4 @@ class Figure:
         return row.rstrip()
 
 
-HEADING = f"{'':<52}{'median':>9}{'p90':>9}"
+HEADING = f"{'':<52}{'median':>9}{'p90':>9}{'p99':>9}"

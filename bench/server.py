@@ -41,6 +41,7 @@ class Server:
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.process.terminate()
+                self.process.wait()
                 raise SystemExit(f"the server failed:\n{self.log.read_text()}")
             time.sleep(0.02)
 
@@ -123,9 +124,15 @@ class Server:
         wanted = self.claimed + size if size else 0
         self.wait_for(lambda: self.log.read_text().count("waits in the pool") >= wanted)
 
+    def manifest(self) -> Any:
+        return json.loads(next(self.data.glob("bases/*/manifest.json")).read_text())
+
+    def pid(self, sandbox: str, part: str) -> int:
+        return int((self.data / "vms" / sandbox / part).read_text().split()[0])
+
     def jail(self, sandbox: str) -> tuple[int, int]:
         """The pids of the sandbox's keeper and VMM."""
-        keeper = int((self.data / "vms" / sandbox / "jail").read_text().split()[0])
+        keeper = self.pid(sandbox, "jail")
         return keeper, int(Path(f"/proc/{keeper}/task/{keeper}/children").read_text())
 
     def close(self) -> None:

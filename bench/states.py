@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable
 
-from report import Figure
+from bare import bare_restore
+from report import Figure, timed
 from server import Server
-from starts import SETTLE_SECONDS, bare_restore
 
 MIB = 1 << 20
 CHANGED_MIB = 20
@@ -15,13 +14,6 @@ CHANGE_MEMORY = ["sh", "-c", f"head -c {CHANGED_MIB}M /dev/urandom > /dev/shm/ch
 FURTHER_CHILDREN = 8
 CYCLES = 20
 LARGE_MIB = 8192
-
-
-def timed(action: Callable[[], object]) -> float:
-    time.sleep(SETTLE_SECONDS)
-    start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1000
 
 
 def time_action(server: Server, sandbox: str, verb: str) -> float:
@@ -36,7 +28,7 @@ def suspend(server: Server, sandbox: str) -> float:
 
 
 def measure_wakes(server: Server, floor: Figure, rounds: int, cold_target: float) -> list[Figure]:
-    warm = Figure("wake", "ms", [], floor, 2)
+    warm = Figure("wake", "ms", [], floor, 1.5)
     cold = Figure("wake from the delta alone", "ms", [], floor, cold_target)
     stored = Figure("suspended and barely used, on disk", "MiB", [], target=16)
 
@@ -88,8 +80,8 @@ def longest_silence(server: Server, parent: str) -> float:
     return max(waits)
 
 
-def measure_forks(server: Server, floor: Figure, rounds: int) -> list[Figure]:
-    first = Figure(f"fork of one child, {CHANGED_MIB} MiB changed", "ms", [], floor, 4)
+def measure_forks(server: Server, floor: Figure, rounds: int, target: float) -> list[Figure]:
+    first = Figure(f"fork of one child, {CHANGED_MIB} MiB changed", "ms", [], floor, target)
     further = Figure("each further child", "ms", [], floor, 1.2)
     pause = Figure("the parent's pause", "ms", [], floor)
     parent = server.create()
@@ -105,16 +97,19 @@ def measure_forks(server: Server, floor: Figure, rounds: int) -> list[Figure]:
     return [first, further, pause]
 
 
+def cycle(server: Server, sandbox: str) -> float:
+    """The command makes all alike: an emulated guest that has run nothing is slow to flush."""
+    server.output(sandbox, ["echo", "hello"])
+    return suspend(server, sandbox) + time_action(server, sandbox, "wake")
+
+
 def measure_cycles(server: Server, rounds: int) -> list[Figure]:
     first = Figure("first suspend and wake", "ms", [])
     last = Figure("twentieth suspend and wake", "ms", [], first, 1)
 
     for _ in range(rounds):
         sandbox = server.create()
-        server.output(sandbox, ["echo", "hello"])
-        cycles = [
-            suspend(server, sandbox) + time_action(server, sandbox, "wake") for _ in range(CYCLES)
-        ]
+        cycles = [cycle(server, sandbox) for _ in range(CYCLES)]
         first.samples.append(cycles[0])
         last.samples.append(cycles[-1])
         server.delete(sandbox)
@@ -140,8 +135,8 @@ def measure(server: Server, file_system: str, rounds: int) -> list[Figure]:
     figures = [
         floor,
         *measure_wakes(server, floor, fewer, 3.5 if file_system == "ext4" else 2),
-        *measure_forks(server, floor, fewer),
-        *measure_cycles(server, max(1, rounds // 6)),
+        *measure_forks(server, floor, fewer, 2.5 if file_system == "ext4" else 2),
+        *measure_cycles(server, fewer),
         # Last, since it makes a second base.
         *measure_sizes(server, fewer),
     ]

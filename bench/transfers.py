@@ -7,9 +7,9 @@ from pathlib import Path
 
 from e2b import Sandbox
 
+from bare import bare_vm
 from report import Figure
 from server import TIMEOUT_SECONDS, Server
-from starts import bare_times
 
 SIZE_MIB = 256
 ROUNDS_PER_SAMPLE = 10
@@ -37,7 +37,9 @@ def measure(server: Server, rounds: int) -> list[Figure]:
     server.aim_sdk()
     content = os.urandom(SIZE_MIB << 20)
     ways = ("upload", "download")
-    floors = [Figure(f"{way} over the bare guest channel", "MiB/s", []) for way in ways]
+    floors = [
+        Figure(f"{way} over the bare guest channel", "MiB/s", [], is_rate=True) for way in ways
+    ]
     figures = [
         Figure(f"{way} through the E2B SDK", "MiB/s", [], floor, target=0.7, is_rate=True)
         for way, floor in zip(ways, floors, strict=True)
@@ -46,9 +48,10 @@ def measure(server: Server, rounds: int) -> list[Figure]:
 
     pid = server.process.pid
     for _ in range(math.ceil(rounds / ROUNDS_PER_SAMPLE)):
-        _, *bare_ms = bare_times(server.data, len(content))
-        for floor, milliseconds in zip(floors, bare_ms, strict=True):
-            floor.samples.append(SIZE_MIB * 1000 / milliseconds)
+        with bare_vm(server.data) as vm:
+            vm.time("restore")
+            for floor, order in zip(floors, (f"write {len(content)}", "read"), strict=True):
+                floor.samples.append(SIZE_MIB * 1000 / vm.time(order))
 
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the earlier peak
         before = peak_mib(pid)
