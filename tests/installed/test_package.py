@@ -5,16 +5,18 @@ import os
 import pwd
 import shutil
 import signal
+import sys
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from system import BUILT, run, show
 
-from harness import Api, Sandbox, counter, host, wait_until
+from harness import Api, Sandbox, counter, host, mcp_host, metrics, wait_until
 from harness.server import start_time
 from harness.settings import CACHE
 
@@ -22,12 +24,18 @@ SERVER = "airlock.service"
 LAUNCHER = "airlock-launcher.service"
 CONFIG = Path("/etc/airlock/airlock.conf")
 DATA = Path("/var/lib/airlock")
+EXAMPLES = Path("/usr/share/doc/airlock/examples")
+URL = "http://127.0.0.1:8080"
 UPSTREAM = "10.9.8.7"
 SETTINGS = f"pool = base=0\nallow-private = {UPSTREAM}/32\n"
 
 
 def install():
     run("dpkg", "--install", *BUILT.glob("airlock_*.deb"))
+
+
+def admin_key():
+    return (DATA / "admin.key").read_text().strip()
 
 
 def main_pid(unit):
@@ -88,7 +96,7 @@ def installed(tmp_path_factory):
 def api(installed):
     CONFIG.write_text(CONFIG.read_text() + SETTINGS)
     run("systemctl", "enable", "--now", "airlock")
-    with closing(Api("http://127.0.0.1:8080", (DATA / "admin.key").read_text().strip())) as client:
+    with closing(Api(URL, admin_key())) as client:
         assert client.get("/healthz").status_code == 200, "systemd did not wait for readiness"
         yield client
 
@@ -142,6 +150,25 @@ def test_root_reaches_the_service_with_no_settings(box):
     assert run("airlock", "run", "--", "hostname") != run("airlock", "exec", "box", "hostname")
     assert [one["id"] for one in json.loads(run("airlock", "ls", "--json"))] == [box.id]
     run("airlock", "ls", status=1, env={**os.environ, "AIRLOCK_DATA_DIR": "/nonexistent"})
+
+
+def test_the_installed_examples_run(api):
+    assert run("sh", EXAMPLES / "undo.sh").endswith("a day of work")
+    assert "Hello, 42" in run(sys.executable, EXAMPLES / "mcp_client.py")
+
+
+def test_the_service_has_its_console_mcp_and_metrics(api, box):
+    assert "<title>" in api.get("/console", follow_redirects=True).text
+    with mcp_host.over_http(SimpleNamespace(url=URL), admin_key()) as model:
+        assert "create_sandbox" in model.tools()
+    assert metrics.objections(api.get("/metrics").text) == ""
+    assert metrics.scrape(api)['sandboxes{state="running"}'] == 1
+
+
+def test_the_service_builds_a_template(api, tmp_path):
+    (tmp_path / "Dockerfile").write_text("FROM base\nRUN echo built >/home/user/mark\n")
+    run("airlock", "template", "build", "marked", tmp_path)
+    assert run("airlock", "run", "--template=marked", "--", "cat", "/home/user/mark") == "built"
 
 
 def test_a_restart_of_the_server_keeps_sandboxes(survivor):
@@ -203,6 +230,19 @@ def test_stopping_the_launcher_ends_all_but_what_was_suspended(box):
     wait_until(lambda: child.state != "running", "the server to miss the VM")
     child.delete()
     box.act("wake")
+    assert counter.step(box) == count + 1
+
+
+def test_a_backup_made_in_maintenance_brings_back_processes(box, tmp_path):
+    count = counter.step(box)
+    run("airlock", "maintenance", "begin")
+    run("airlock", "backup", "create", "--data-dir", DATA, tmp_path / "backup")
+    run("systemctl", "stop", "airlock", "airlock-launcher")
+    run("find", DATA, "-mindepth", "1", "-delete")
+
+    run("airlock", "backup", "restore", "--data-dir", DATA, tmp_path / "backup")
+    run("systemctl", "start", "airlock")
+    run("airlock", "maintenance", "end")
     assert counter.step(box) == count + 1
 
 
