@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 /* Messages quote input and are cut to fit, yet must be fit for JSON, logs and terminals. */
-__attribute__((format(printf, 3, 0))) static void compose(struct error *error, const char *cause,
-                                                          const char *format, va_list arguments)
+VPRINTF(3)
+static void compose(struct error *error, const char *cause, const char *format, va_list arguments)
 {
     char message[ERROR_MESSAGE_MAX];
 

@@ -8,6 +8,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define VPRINTF(format_index) __attribute__((format(printf, format_index, 0)))
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define UNUSED __attribute__((unused))
 

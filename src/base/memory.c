@@ -37,15 +37,21 @@ char *xstrndup(const char *text, size_t length)
     return allocated(strndup(text, length));
 }
 
-char *xprintf(const char *format, ...)
+char *xvprintf(const char *format, va_list arguments)
 {
     char *text;
+
+    CHECK(vasprintf(&text, format, arguments) >= 0);
+    return text;
+}
+
+char *xprintf(const char *format, ...)
+{
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = xvprintf(format, arguments);
     va_end(arguments);
-    CHECK(length >= 0);
     return text;
 }
 

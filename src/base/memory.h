@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/macro.h"
@@ -15,6 +16,7 @@ ALLOCATES void *xrealloc(void *memory, size_t size);
 ALLOCATES char *xstrdup(const char *text);
 ALLOCATES char *xstrndup(const char *text, size_t length);
 ALLOCATES char *xprintf(const char *format, ...) PRINTF(1);
+ALLOCATES char *xvprintf(const char *format, va_list arguments) VPRINTF(1);
 
 #define NEW(type) ((type *)xzalloc(sizeof(type)))
 

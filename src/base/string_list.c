@@ -1,20 +1,17 @@
 #include "base/string_list.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/memory.h"
 
 void strings_add(struct buffer *list, const char *format, ...)
 {
-    AUTO_FREE char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    AUTO_FREE char *text = xvprintf(format, arguments);
     va_end(arguments);
-    CHECK(length >= 0);
-    buffer_append(list, text, (size_t)length + 1);
+    buffer_append(list, text, strlen(text) + 1);
 }
 
 void strings_add_all(struct buffer *list, const char *const *strings)
