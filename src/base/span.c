@@ -1,6 +1,7 @@
 #include "base/span.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they lie");
 
@@ -13,6 +14,12 @@ bool span_is_zero(struct span bytes)
 bool span_equal(struct span a, struct span b)
 {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+bool span_equal_in_any_case(struct span text, const char *word)
+{
+    return text.length == strlen(word) &&
+           strncasecmp((const char *)text.data, word, text.length) == 0;
 }
 
 struct span span_trim(struct span text)
@@ -41,6 +48,17 @@ bool span_take_until(struct span *from, uint8_t delimiter, struct span *taken)
     if (!found || !span_take(from, (size_t)(found - from->data) + 1, taken))
         return false;
     taken->length--;
+    return true;
+}
+
+bool span_skip_prefix(struct span *from, const char *prefix)
+{
+    struct span rest = *from;
+    struct span start;
+
+    if (!span_take(&rest, strlen(prefix), &start) || !span_equal(start, span_of_text(prefix)))
+        return false;
+    *from = rest;
     return true;
 }
 

@@ -200,7 +200,7 @@ static void take_request(struct h2_stream *stream, const struct field_list *fiel
 
     stream->is_held = true;
     stream->is_grpc =
-        type && http_equals_in_any_case(span_of(type, strcspn(type, "+; ")), "application/grpc");
+        type && span_equal_in_any_case(span_of(type, strcspn(type, "+; ")), "application/grpc");
     if (stream->halves[H2_GUEST].has_too_many_fields) {
         request_start_broken(&stream->request, stream->relay->flow,
                              (struct http_fault){431, "its head is too large"});

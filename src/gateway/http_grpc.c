@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "http/decode.h"
-#include "http/head.h"
 
 #define PREFIX_SIZE 5
 #define COMPRESSED_BIT 0x01
@@ -34,7 +33,7 @@ bool grpc_has_messages(const char *content_type)
                                         "application/grpc-web"};
 
     for (size_t i = 0; content_type && i < ARRAY_SIZE(types); i++) {
-        if (http_equals_in_any_case(span_of(content_type, strcspn(content_type, "+; ")), types[i]))
+        if (span_equal_in_any_case(span_of(content_type, strcspn(content_type, "+; ")), types[i]))
             return true;
     }
     return false;

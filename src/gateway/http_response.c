@@ -76,7 +76,7 @@ static size_t find_codings(const struct response_head *head, const char *name, s
         struct span item;
 
         while (strcasecmp(head->fields[i].name, name) == 0 && http_list_next(&list, &item)) {
-            if (!http_equals_in_any_case(item, "identity")) {
+            if (!span_equal_in_any_case(item, "identity")) {
                 *coding = item;
                 count++;
             }

@@ -104,9 +104,7 @@ static void add_parts(struct value *value, struct span text)
 
     if (span_take_until(&text, ' ', &scheme))
         add_derived(value, text);
-    if (scheme.length == strlen("Basic") &&
-        strncasecmp((const char *)scheme.data, "Basic", scheme.length) == 0 &&
-        base64_decode(&decoded, text)) {
+    if (span_equal_in_any_case(scheme, "Basic") && base64_decode(&decoded, text)) {
         text = buffer_span(&decoded);
         add_derived(value, text);
     }

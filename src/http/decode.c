@@ -3,7 +3,6 @@
 #include <brotli/decode.h>
 #include <limits.h>
 #include <malloc.h>
-#include <strings.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -142,8 +141,7 @@ struct decoder *decoder_new(struct span coding)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(codings); i++) {
-        if (coding.length != strlen(codings[i].name) ||
-            strncasecmp((const char *)coding.data, codings[i].name, coding.length) != 0)
+        if (!span_equal_in_any_case(coding, codings[i].name))
             continue;
 
         struct decoder *decoder = NEW(struct decoder);

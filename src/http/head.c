@@ -41,12 +41,6 @@ static bool consists_of_alphanumerics_and(struct span text, const char *others)
     return true;
 }
 
-bool http_equals_in_any_case(struct span text, const char *word)
-{
-    return text.length == strlen(word) &&
-           strncasecmp((const char *)text.data, word, text.length) == 0;
-}
-
 struct span http_trimmed(struct span text)
 {
     while (text.length > 0 && is_blank(text.data[0]))
@@ -125,8 +119,8 @@ bool http_value_lists(const char *value, const char *wanted)
     while (http_list_next(&list, &item)) {
         struct span bare;
 
-        if (http_equals_in_any_case(span_take_until(&item, ';', &bare) ? http_trimmed(bare) : item,
-                                    wanted))
+        if (span_equal_in_any_case(span_take_until(&item, ';', &bare) ? http_trimmed(bare) : item,
+                                   wanted))
             return true;
     }
     return false;

@@ -90,7 +90,6 @@ bool http_value_lists(const char *value, const char *wanted);
 /* Takes the next item of a comma-separated value, trimmed. Empty items are skipped. */
 MUST_CHECK bool http_list_next(struct span *list, struct span *item);
 
-bool http_equals_in_any_case(struct span text, const char *word);
 /* Without spaces and tabs at either end. */
 struct span http_trimmed(struct span text);
 

@@ -21,16 +21,6 @@ static void skip(struct span *text, size_t length)
     CHECK(span_take(text, length, &skipped));
 }
 
-static bool take_prefix(struct span *text, const char *prefix)
-{
-    size_t length = strlen(prefix);
-
-    if (text->length < length || memcmp(text->data, prefix, length) != 0)
-        return false;
-    skip(text, length);
-    return true;
-}
-
 static struct span take_item(struct span *text)
 {
     struct span item;
@@ -46,10 +36,10 @@ static bool take_quoted(struct span *text, struct buffer *value)
     for (uint8_t byte; span_take_u8(text, &byte);) {
         if (byte == '"')
             return take_item(text).length == 0;
-        if (byte == '\\' && take_prefix(text, "\""))
+        if (byte == '\\' && span_skip_prefix(text, "\""))
             byte = '"';
         else if (byte == '\\')
-            take_prefix(text, "\\");
+            span_skip_prefix(text, "\\");
         buffer_append_u8(value, byte);
     }
     return false;
@@ -66,12 +56,12 @@ static bool find_parameter(struct span text, const char *wanted, char **found)
         if (!span_take_until(&text, '=', &name) || !http_is_token(http_trimmed(name)))
             return false;
         text = http_trimmed(text);
-        if (!take_prefix(&text, "\""))
+        if (!span_skip_prefix(&text, "\""))
             buffer_append_span(&value, take_item(&text));
         else if (!take_quoted(&text, &value))
             return false;
 
-        if (!http_equals_in_any_case(http_trimmed(name), wanted))
+        if (!span_equal_in_any_case(http_trimmed(name), wanted))
             continue;
         if (*found)
             return false;
@@ -129,14 +119,14 @@ static int read_field(struct multipart *parser, struct span line, struct error *
 
     if (!http_field_split(line, &name, &value))
         return FAIL(error, ERROR_INVALID, "a part of the form has a malformed header field");
-    if (http_equals_in_any_case(name, "Content-Disposition") &&
+    if (span_equal_in_any_case(name, "Content-Disposition") &&
         !(find_parameter(value, "name", &parser->name) &&
           find_parameter(value, "filename", &parser->filename) &&
           prefer_exact_filename(parser, value)))
         return FAIL(error, ERROR_INVALID, "a part of the form has a malformed Content-Disposition");
-    if (http_equals_in_any_case(name, "Content-Transfer-Encoding") &&
-        !http_equals_in_any_case(value, "binary") && !http_equals_in_any_case(value, "8bit") &&
-        !http_equals_in_any_case(value, "7bit"))
+    if (span_equal_in_any_case(name, "Content-Transfer-Encoding") &&
+        !span_equal_in_any_case(value, "binary") && !span_equal_in_any_case(value, "8bit") &&
+        !span_equal_in_any_case(value, "7bit"))
         return FAIL(error, ERROR_INVALID,
                     "send each part's own bytes, with no Content-Transfer-Encoding");
     return 0;
@@ -154,7 +144,7 @@ static enum multipart_event take_line(struct multipart *parser, struct span *inp
     if (!end)
         return FAIL(error, ERROR_INVALID, "the head of a part of the form exceeds %zu bytes",
                     MULTIPART_HEAD_MAX);
-    CHECK(span_take(input, (size_t)(end - input->data), line) && take_prefix(input, LINE_END));
+    CHECK(span_take(input, (size_t)(end - input->data), line) && span_skip_prefix(input, LINE_END));
     parser->head_size += line->length + LINE_END_SIZE;
     return GO_ON;
 }
@@ -183,7 +173,8 @@ static enum multipart_event begin_text(struct multipart *parser, struct span *in
 
     if (input->length < strlen(boundary))
         return MULTIPART_NEEDS_INPUT;
-    parser->state = take_prefix(input, boundary) ? MULTIPART_AFTER_BOUNDARY : MULTIPART_IN_TEXT;
+    parser->state =
+        span_skip_prefix(input, boundary) ? MULTIPART_AFTER_BOUNDARY : MULTIPART_IN_TEXT;
     parser->head_size = 0;
     return GO_ON;
 }
@@ -195,7 +186,7 @@ static enum multipart_event read_text(struct multipart *parser, struct span *inp
 
     if (input->length < size)
         return MULTIPART_NEEDS_INPUT;
-    if (take_prefix(input, parser->delimiter)) {
+    if (span_skip_prefix(input, parser->delimiter)) {
         parser->state = MULTIPART_AFTER_BOUNDARY;
         return GO_ON;
     }
@@ -214,7 +205,7 @@ static enum multipart_event end_boundary(struct multipart *parser, struct span *
     bool was_in_part = parser->is_in_part;
     struct span line;
 
-    if (take_prefix(input, "--")) {
+    if (span_skip_prefix(input, "--")) {
         parser->state = MULTIPART_IN_EPILOGUE;
     } else {
         enum multipart_event event = take_line(parser, input, &line, error);

@@ -11,7 +11,7 @@ bool http_range_parse(const char *value, struct http_range *range)
     uint64_t start;
     uint64_t end;
 
-    if (!span_take_until(&last, '=', &unit) || !http_equals_in_any_case(unit, "bytes") ||
+    if (!span_take_until(&last, '=', &unit) || !span_equal_in_any_case(unit, "bytes") ||
         !span_take_until(&last, '-', &first))
         return false;
 

@@ -5,7 +5,6 @@
 #include "proto/policy.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 #include "base/json.h"
 #include "base/memory.h"
@@ -19,8 +18,7 @@ static bool is_word(const json_t *value, const char *word)
 {
     struct span text = span_trim(span_of(json_string_value(value), json_string_length(value)));
 
-    return json_is_string(value) && text.length == strlen(word) &&
-           strncasecmp((const char *)text.data, word, text.length) == 0;
+    return json_is_string(value) && span_equal_in_any_case(text, word);
 }
 
 static int read_switch(const struct element *element, const char *yes, const char *no, bool *value,

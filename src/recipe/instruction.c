@@ -1,21 +1,8 @@
 #include "recipe/instruction.h"
 
-#include <strings.h>
-
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
-
-static bool skip_prefix(struct span *text, const char *prefix)
-{
-    struct span rest = *text;
-    struct span start;
-
-    if (!span_take(&rest, strlen(prefix), &start) || !span_equal(start, span_of_text(prefix)))
-        return false;
-    *text = rest;
-    return true;
-}
 
 static bool ends_with(struct span text, char character)
 {
@@ -26,7 +13,7 @@ int lines_open(struct lines *lines, struct span text, struct error *error)
 {
     if (text.length > 0 && memchr(text.data, '\0', text.length))
         return FAIL(error, ERROR_INVALID, "the file holds NUL bytes; save it as UTF-8");
-    skip_prefix(&text, BYTE_ORDER_MARK);
+    span_skip_prefix(&text, BYTE_ORDER_MARK);
     *lines = (struct lines){.rest = text};
     return 0;
 }
@@ -45,9 +32,7 @@ bool lines_next(struct lines *lines, struct span *line)
 
 static bool is_named(struct span text, const char *name)
 {
-    text = span_trim(text);
-    return text.length == strlen(name) &&
-           strncasecmp((const char *)text.data, name, text.length) == 0;
+    return span_equal_in_any_case(span_trim(text), name);
 }
 
 int directives_take(struct lines *lines, char *escape, struct error *error)
@@ -57,7 +42,7 @@ int directives_take(struct lines *lines, char *escape, struct error *error)
 
     for (struct lines ahead = *lines; lines_next(&ahead, &line); *lines = ahead) {
         line = span_trim(line);
-        if (!skip_prefix(&line, "#") || !span_take_until(&line, '=', &name))
+        if (!span_skip_prefix(&line, "#") || !span_take_until(&line, '=', &name))
             break;
         if (is_named(name, "syntax") || is_named(name, "check"))
             continue;
@@ -95,7 +80,7 @@ char *instruction_take(struct lines *lines, char escape, unsigned *line)
     while (lines_next(lines, &part)) {
         struct span content = span_trim(part);
 
-        if (content.length == 0 || skip_prefix(&content, "#"))
+        if (content.length == 0 || span_skip_prefix(&content, "#"))
             continue;
 
         bool is_continued = cut_continuation(&part, escape);
@@ -143,7 +128,7 @@ json_t *document_take(struct lines *lines, const char *marker, struct error *err
     while (lines_next(lines, &line)) {
         buffer_append_span(&written, line);
         buffer_append_u8(&written, '\n');
-        while (strips_tabs && skip_prefix(&line, "\t"))
+        while (strips_tabs && span_skip_prefix(&line, "\t"))
             continue;
         if (!span_equal(line, buffer_span(&name))) {
             buffer_append_span(&content, line);

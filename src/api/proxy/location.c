@@ -13,12 +13,12 @@ static bool is_same_server(const struct passage *passage, struct span authority)
     for (size_t i = 0; i < ARRAY_SIZE(local_names); i++) {
         AUTO_FREE char *local = xprintf("%s:%u", local_names[i], passage->port);
 
-        if (http_equals_in_any_case(authority, local))
+        if (span_equal_in_any_case(authority, local))
             return true;
     }
     /* A server that heeds X-Forwarded-Host names the client's. */
-    return http_equals_in_any_case(authority, passage->host) ||
-           (asked_host && http_equals_in_any_case(authority, asked_host));
+    return span_equal_in_any_case(authority, passage->host) ||
+           (asked_host && span_equal_in_any_case(authority, asked_host));
 }
 
 /* What follows "//", in a reference that has an HTTP scheme or none; otherwise NULL. */
@@ -68,7 +68,7 @@ static size_t count_dots(struct span segment)
         bool is_escaped = segment.data[0] == '%';
 
         if (!span_take(&segment, is_escaped ? strlen("%2e") : 1, &dot) ||
-            !http_equals_in_any_case(dot, is_escaped ? "%2e" : "."))
+            !span_equal_in_any_case(dot, is_escaped ? "%2e" : "."))
             return 0;
     }
     return count;

@@ -200,7 +200,7 @@ static void add_cookie(struct field_list *fields, const char *cookie)
         struct span name = http_trimmed(span_of(cookie + 1, strcspn(cookie + 1, "=;")));
 
         length = 1 + strcspn(cookie + 1, ";");
-        if (!http_equals_in_any_case(name, "Domain"))
+        if (!span_equal_in_any_case(name, "Domain"))
             buffer_append(&kept, cookie, length);
     }
     field_list_add(fields, "Set-Cookie", buffer_text(&kept));
