@@ -59,6 +59,14 @@ char *text_make_lower(char *text)
     return text;
 }
 
+int text_hex_digit(uint8_t byte)
+{
+    if (byte >= '0' && byte <= '9')
+        return byte - '0';
+    byte |= 0x20;
+    return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
+}
+
 void text_hex(char *to, struct span bytes)
 {
     static const char digits[] = "0123456789abcdef";

@@ -17,6 +17,8 @@ bool text_format(char *to, size_t size, const char *format, ...) PRINTF(3);
 /* Decimal digits only: no sign, no white space, nothing above `max`. */
 MUST_CHECK bool text_parse_number(struct span digits, uint64_t max, uint64_t *value);
 
+/* The value of a hexadecimal digit, or -1. */
+int text_hex_digit(uint8_t byte);
 /* Writes 2 * bytes.length lower-case digits and a NUL. */
 void text_hex(char *to, struct span bytes);
 

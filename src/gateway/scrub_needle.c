@@ -4,7 +4,7 @@
 
 #include "base/crypto.h"
 #include "base/memory.h"
-#include "http/head.h"
+#include "base/text.h"
 
 /* A spelling may be this long, which bounds what a stream holds. "%5Cu0041" has 8 bytes. */
 #define SPELLING_MAX(length) (8 * (length) + 64)
@@ -53,7 +53,7 @@ static int read_hex(struct reader *reader, const char *stack, int digits)
 
     while (digits-- > 0) {
         int next = read_character(reader, stack);
-        int digit = next < 0 ? -1 : http_hex_digit((uint8_t)next);
+        int digit = next < 0 ? -1 : text_hex_digit((uint8_t)next);
 
         if (digit < 0)
             return next == TEXT_PAUSES ? TEXT_PAUSES : NO_ESCAPE;

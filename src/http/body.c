@@ -1,5 +1,7 @@
 #include "http/body.h"
 
+#include "base/text.h"
+
 #define CHUNK_DIGITS_MAX 16
 
 void http_body_start(struct http_body *body, const struct http_head *head)
@@ -54,7 +56,7 @@ static bool parse_chunk_size(struct span line, uint64_t *size)
         return false;
     *size = 0;
     while (span_take_u8(&digits, &byte)) {
-        int digit = http_hex_digit(byte);
+        int digit = text_hex_digit(byte);
 
         if (digit < 0)
             return false;

@@ -50,14 +50,6 @@ struct span http_trimmed(struct span text)
     return text;
 }
 
-int http_hex_digit(uint8_t byte)
-{
-    if (byte >= '0' && byte <= '9')
-        return byte - '0';
-    byte |= 0x20;
-    return byte >= 'a' && byte <= 'f' ? byte - 'a' + 10 : -1;
-}
-
 bool http_is_token(struct span text)
 {
     return text.length > 0 && consists_of_alphanumerics_and(text, "!#$%&'*+-.^_`|~");

@@ -93,9 +93,6 @@ MUST_CHECK bool http_list_next(struct span *list, struct span *item);
 /* Without spaces and tabs at either end. */
 struct span http_trimmed(struct span text);
 
-/* The value of a hexadecimal digit, or -1. */
-int http_hex_digit(uint8_t byte);
-
 /* The grammar of fields, for those who write them or read them outside a head. */
 bool http_is_token(struct span text);
 bool http_is_field_value(struct span text);

@@ -4,13 +4,12 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "http/head.h"
 
 /* The byte that the escape at `text` stands for, or 0. */
 static uint8_t escaped_byte(const char *text)
 {
-    int high = http_hex_digit((uint8_t)text[1]);
-    int low = high < 0 ? -1 : http_hex_digit((uint8_t)text[2]);
+    int high = text_hex_digit((uint8_t)text[1]);
+    int low = high < 0 ? -1 : text_hex_digit((uint8_t)text[2]);
 
     return low < 0 ? 0 : (uint8_t)(high << 4 | low);
 }

@@ -19,18 +19,13 @@ static const char *const lookalikes[] = {
     "\ufe68", "\ufe6a", "\uff05", "\uff0e", "\uff0f", "\uff1b", "\uff3c",
 };
 
-static int hex_value(uint8_t digit)
-{
-    return isdigit(digit) ? digit - '0' : tolower(digit) - 'a' + 10;
-}
-
 /* The byte that an escape at `offset` stands for, or -1. */
 static int escape_at(struct span text, size_t offset)
 {
     if (text.length - offset < ESCAPE_LENGTH || text.data[offset] != '%' ||
         !isxdigit(text.data[offset + 1]) || !isxdigit(text.data[offset + 2]))
         return -1;
-    return hex_value(text.data[offset + 1]) * 16 + hex_value(text.data[offset + 2]);
+    return text_hex_digit(text.data[offset + 1]) * 16 + text_hex_digit(text.data[offset + 2]);
 }
 
 /* Returns whether there was anything to decode. */
