@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "proto/field_name.h"
+
 #define METHOD_MAX 64
 
 enum {
@@ -26,7 +28,7 @@ static bool is_space(uint8_t byte)
 
 static bool is_token(uint8_t byte)
 {
-    return isalnum(byte) || (byte != '\0' && strchr("!#$%&'*+-.^_`|~", byte));
+    return isalnum(byte) || (byte != '\0' && strchr(TOKEN_PUNCTUATION, byte));
 }
 
 static bool is_in_line(uint8_t byte)

@@ -7,9 +7,6 @@
 #include "base/text.h"
 #include "gateway/gateway.h"
 
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
-
 void request_audit(const struct request *request, struct audit_event event)
 {
     event.method = request->method;

@@ -275,7 +275,7 @@ static void await_first_bytes(struct connection *connection, enum speech speech)
             flow_close(flow);
     } else if ((is_refused(connection) || !connection->carries_other) && !connection->is_in_doubt) {
         /* A client of the web may take long to start, but any other is waiting for a greeting. */
-        bool is_web = expects_http || flow->port == 80 || flow->port == 443;
+        bool is_web = expects_http || flow->port == HTTP_PORT || flow->port == HTTPS_PORT;
 
         connection->is_in_doubt =
             speech == SPEECH_PROBABLY_OTHER || (!is_web && is_refused(connection));

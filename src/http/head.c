@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "proto/field_name.h"
 
 #define CRLF_SIZE 2
 #define STATUS_DIGITS 3
@@ -52,7 +53,7 @@ struct span http_trimmed(struct span text)
 
 bool http_is_token(struct span text)
 {
-    return text.length > 0 && consists_of_alphanumerics_and(text, "!#$%&'*+-.^_`|~");
+    return text.length > 0 && consists_of_alphanumerics_and(text, TOKEN_PUNCTUATION);
 }
 
 bool http_is_field_value(struct span text)

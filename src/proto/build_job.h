@@ -31,4 +31,5 @@
 #define BUILDER_MKFS "mkfs.erofs"
 #define BUILDER_PULLER "skopeo"
 
+/* What Docker gives an image that has none. */
 #define BUILDER_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -3,6 +3,9 @@
 
 #include "base/macro.h"
 
+/* What a name, like any token of HTTP, may hold beside letters and digits. */
+#define TOKEN_PUNCTUATION "!#$%&'*+-.^_`|~"
+
 /*
  * Whether a server might take `name` for one of the lower-case `names`, which end with NULL. Some
  * read any punctuation as '-'. A final '*' stands for any rest.

@@ -13,6 +13,9 @@
 #include "proto/address.h"
 #include "proto/host.h"
 
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
 #define POLICY_SELECTORS_MAX 1024 /* in each of allow, deny and the exemptions */
 #define POLICY_PORTS_MAX 128      /* in one selector */
 #define POLICY_METHODS_MAX 16     /* in one selector or credential rule */

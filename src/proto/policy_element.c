@@ -5,8 +5,7 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
-
-#define TOKEN_PUNCTUATION "!#$%&'*+-.^_`|~"
+#include "proto/field_name.h"
 
 struct element element_member(const struct element *object, const char *name)
 {

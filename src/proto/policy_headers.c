@@ -8,8 +8,6 @@
 #include "proto/field_name.h"
 #include "proto/policy_element.h"
 
-#define HTTPS_PORT 443
-
 static const char *const *const reserved_headers =
     NAMES("connection", "content-length", "host", "http2-settings", "keep-alive",
           "proxy-authenticate", "proxy-authorization", "proxy-connection", "space-credential", "te",

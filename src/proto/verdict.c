@@ -6,8 +6,6 @@
 #include "proto/request_path.h"
 
 #define ANY_PORT 0
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
 #define NO_RULE SIZE_MAX
 #define NO_MATCHES ((struct matches){NO_RULE, NO_RULE, NO_RULE})
 

@@ -4,12 +4,11 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "proto/build_job.h"
 #include "recipe/compose.h"
 #include "recipe/glob.h"
 #include "recipe/variables.h"
 
-/* What Docker gives an image that has none. */
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define MODE_MAX 07777
 
 struct turn {
@@ -281,7 +280,7 @@ json_t *recipe_expand(const struct recipe *recipe, const struct recipe_step *ste
                       struct error *error)
 {
     if (!json_object_get(scope, "arguments"))
-        json_object_set_new(scope, "arguments", json_pack("{ss}", "PATH", DEFAULT_PATH));
+        json_object_set_new(scope, "arguments", json_pack("{ss}", "PATH", BUILDER_DEFAULT_PATH));
 
     struct turn turn = {
         .recipe = recipe,
