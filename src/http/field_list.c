@@ -1,7 +1,6 @@
 #include "http/field_list.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -52,11 +51,7 @@ void field_list_add_length(struct field_list *list, int64_t length)
 
 const char *field_list_find(const struct field_list *list, const char *name)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        if (strcasecmp(list->items[i].name, name) == 0)
-            return list->items[i].value;
-    }
-    return NULL;
+    return fields_find(list->items, list->count, name);
 }
 
 void field_list_remove(struct field_list *list, const char *const *names)
@@ -78,16 +73,6 @@ void field_list_release(struct field_list *list)
         free((char *)list->items[i].name);
     free(list->items);
     *list = (struct field_list){0};
-}
-
-bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
-                      const char *item)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (strcasecmp(fields[i].name, name) == 0 && http_value_lists(fields[i].value, item))
-            return true;
-    }
-    return false;
 }
 
 void field_list_add_end_to_end(struct field_list *list, const struct http_field *fields,

@@ -30,7 +30,3 @@ void field_list_release(struct field_list *list);
  */
 void field_list_add_end_to_end(struct field_list *list, const struct http_field *fields,
                                size_t count);
-
-/* Whether any of the fields called `name` lists `item`. */
-bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
-                      const char *item);

@@ -86,13 +86,18 @@ bool http_list_next(struct span *list, struct span *item)
     return false;
 }
 
-const char *http_head_field(const struct http_head *head, const char *name)
+const char *fields_find(const struct http_field *fields, size_t count, const char *name)
 {
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (strcasecmp(head->fields[i].name, name) == 0)
-            return head->fields[i].value;
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(fields[i].name, name) == 0)
+            return fields[i].value;
     }
     return NULL;
+}
+
+const char *http_head_field(const struct http_head *head, const char *name)
+{
+    return fields_find(head->fields, head->field_count, name);
 }
 
 size_t http_head_count(const struct http_head *head, const char *name)
@@ -119,14 +124,19 @@ bool http_value_lists(const char *value, const char *wanted)
     return false;
 }
 
-bool http_head_lists(const struct http_head *head, const char *name, const char *item)
+bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
+                      const char *item)
 {
-    for (size_t i = 0; i < head->field_count; i++) {
-        if (strcasecmp(head->fields[i].name, name) == 0 &&
-            http_value_lists(head->fields[i].value, item))
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(fields[i].name, name) == 0 && http_value_lists(fields[i].value, item))
             return true;
     }
     return false;
+}
+
+bool http_head_lists(const struct http_head *head, const char *name, const char *item)
+{
+    return fields_list_item(head->fields, head->field_count, name, item);
 }
 
 /* Finds the blank line. It looks at each byte once, however the input was cut up. */

@@ -86,6 +86,10 @@ size_t http_head_count(const struct http_head *head, const char *name);
 bool http_head_lists(const struct http_head *head, const char *name, const char *item);
 /* The same for one value. */
 bool http_value_lists(const char *value, const char *wanted);
+/* As http_head_field and http_head_lists, for fields that are in no head. */
+const char *fields_find(const struct http_field *fields, size_t count, const char *name);
+bool fields_list_item(const struct http_field *fields, size_t count, const char *name,
+                      const char *item);
 
 /* Takes the next item of a comma-separated value, trimmed. Empty items are skipped. */
 MUST_CHECK bool http_list_next(struct span *list, struct span *item);

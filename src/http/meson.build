@@ -9,9 +9,9 @@ http_codec = declare_dependency(
     'multipart.c',
     'range.c',
     'target.c',
-    dependencies: crypto,
+    dependencies: [crypto, policy],
   ),
-  dependencies: crypto,
+  dependencies: [crypto, policy],
 )
 
 http_decode = declare_dependency(
