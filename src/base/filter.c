@@ -58,3 +58,13 @@ int filter_install(struct span program, struct error *error)
         return FAIL_ERRNO(error, "cannot install a seccomp filter");
     return 0;
 }
+
+int filter_confine(const struct filter_rule *rules, size_t count, uint32_t otherwise,
+                   struct error *error)
+{
+    AUTO_BUFFER struct buffer program = {0};
+
+    if (filter_compile(rules, count, otherwise, &program, error) < 0)
+        return -1;
+    return filter_install(buffer_span(&program), error);
+}

@@ -28,3 +28,6 @@ int filter_compile(const struct filter_rule *rules, size_t count, uint32_t other
                    struct buffer *program, struct error *error);
 /* Also sets no_new_privs. */
 int filter_install(struct span program, struct error *error);
+/* Both of the above, for a process that confines itself. */
+int filter_confine(const struct filter_rule *rules, size_t count, uint32_t otherwise,
+                   struct error *error);

@@ -48,9 +48,5 @@ static const struct filter_rule rules[] = {
 
 int gateway_confine(struct error *error)
 {
-    AUTO_BUFFER struct buffer program = {0};
-
-    if (filter_compile(rules, ARRAY_SIZE(rules), SCMP_ACT_ERRNO(EPERM), &program, error) < 0)
-        return -1;
-    return filter_install(buffer_span(&program), error);
+    return filter_confine(rules, ARRAY_SIZE(rules), SCMP_ACT_ERRNO(EPERM), error);
 }

@@ -32,9 +32,5 @@ static const struct filter_rule rules[] = {
 
 int keeper_confine(struct error *error)
 {
-    AUTO_BUFFER struct buffer program = {0};
-
-    if (filter_compile(rules, ARRAY_SIZE(rules), SCMP_ACT_KILL_PROCESS, &program, error) < 0)
-        return -1;
-    return filter_install(buffer_span(&program), error);
+    return filter_confine(rules, ARRAY_SIZE(rules), SCMP_ACT_KILL_PROCESS, error);
 }
