@@ -67,6 +67,12 @@ int unix_send(int socket, struct span bytes, const int *fds, size_t fd_count)
     return sent < 0 ? -1 : 0;
 }
 
+void passed_fds_close(int fds[PASSED_FDS_MAX])
+{
+    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
+        fd_close(&fds[i]);
+}
+
 long unix_receive(int socket, void *bytes, size_t size, int fds[PASSED_FDS_MAX])
 {
     union control_space control;
@@ -86,8 +92,7 @@ long unix_receive(int socket, void *bytes, size_t size, int fds[PASSED_FDS_MAX])
     if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
         memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
     if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
-        for (size_t i = 0; i < PASSED_FDS_MAX; i++)
-            fd_close(&fds[i]);
+        passed_fds_close(fds);
         errno = EMSGSIZE;
         return -1;
     }

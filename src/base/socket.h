@@ -15,3 +15,5 @@ int unix_send(int socket, struct span bytes, const int *fds, size_t fd_count);
  * are set to -1. A message that does not fit is EMSGSIZE.
  */
 long unix_receive(int socket, void *bytes, size_t size, int fds[PASSED_FDS_MAX]);
+/* Closes those that nobody has taken. */
+void passed_fds_close(int fds[PASSED_FDS_MAX]);

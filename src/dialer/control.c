@@ -57,8 +57,7 @@ static void on_message(UNUSED void *owner, int fd, UNUSED int events)
     else if (egress_decode(span_of(bytes, (size_t)size), &message) &&
              message.type == EGRESS_CONFIGURE)
         configure(message.serial, files[0]);
-    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
-        fd_close(&files[i]);
+    passed_fds_close(files);
 }
 
 static void on_connection(UNUSED void *owner, int listener, UNUSED int events)

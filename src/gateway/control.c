@@ -181,8 +181,7 @@ static void receive(void)
         control.is_finishing = true;
     else if (size == 0 || (size < 0 && errno != EAGAIN))
         hang_up();
-    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
-        fd_close(&fds[i]);
+    passed_fds_close(fds);
 }
 
 static void on_ready(UNUSED uv_poll_t *poll, int status, int events)

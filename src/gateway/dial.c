@@ -67,8 +67,7 @@ static bool receive_answer(void)
     if (size > 0 && egress_decode(span_of(bytes, (size_t)size), &message) &&
         message.type == EGRESS_ANSWER)
         deliver(&message, &fds[0]);
-    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
-        fd_close(&fds[i]);
+    passed_fds_close(fds);
     return size > 0;
 }
 

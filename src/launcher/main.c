@@ -168,8 +168,7 @@ static void serve_request(struct launcher *launcher)
         if (result != ANSWER_LATER)
             send_result(launcher, request.serial, result < 0 ? &error : NULL);
     }
-    for (size_t i = 0; i < PASSED_FDS_MAX; i++)
-        fd_close(&fds[i]);
+    passed_fds_close(fds);
 }
 
 static struct stop *find_finished_stop(struct launcher *launcher, const char *id)
