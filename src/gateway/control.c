@@ -149,11 +149,8 @@ static json_t *read_configuration(int file)
         return NULL;
 
     size_t size = (size_t)status.st_size;
-    AUTO_FREE char *text = xzalloc(size + 1);
-    json_t *configuration =
-        pread(file, text, size, 0) == status.st_size ? json_loadb(text, size, 0, NULL) : NULL;
-    explicit_bzero(text, size);
-    return configuration;
+    AUTO_WIPE char *text = xzalloc(size);
+    return fd_read_at(file, text, size, 0) < 0 ? NULL : json_loadb(text, size, 0, NULL);
 }
 
 static void configure(uint32_t serial, int file)

@@ -75,14 +75,6 @@ int gateway_configure(json_t *configuration, struct error *error)
     return gateway.policy ? 0 : -1;
 }
 
-/* The only JSON here is the configuration, with its secrets and its key. */
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
 static int prepare_process(struct error *error)
 {
     size_t seed;
@@ -93,7 +85,8 @@ static int prepare_process(struct error *error)
     mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
     random_fill(&seed, sizeof(seed));
     json_object_seed(seed | 1);
-    json_set_alloc_funcs(malloc, wipe_and_free);
+    /* The only JSON here is the configuration, with its secrets and its key. */
+    json_set_alloc_funcs(malloc, free_wiped);
     return gateway_confine(error);
 }
 

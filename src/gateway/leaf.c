@@ -39,9 +39,7 @@ void leaves_configure(const char *certificate, const char *key)
         leaf_forget(&leaves.cache[i]);
     sk_X509_pop_free(TAKE(leaves.chain), X509_free);
     EVP_PKEY_free(TAKE(leaves.signing_key));
-    if (leaves.key_pem)
-        explicit_bzero(leaves.key_pem, strlen(leaves.key_pem));
-    free(TAKE(leaves.key_pem));
+    free_wiped(TAKE(leaves.key_pem));
     free(TAKE(leaves.certificate_pem));
     if (certificate && key) {
         leaves.certificate_pem = xstrdup(certificate);
