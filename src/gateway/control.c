@@ -23,7 +23,7 @@ static struct {
     /* A GREETING or CONFIGURED that has not left. Nothing is read until it has. */
     struct buffer reply;
 
-    struct counters counters;
+    struct egress_counters counters;
     bool owes_counters;
     uv_timer_t counters_timer;
 
@@ -51,12 +51,7 @@ static void hang_up(void)
 
 static bool send_counters(void)
 {
-    const struct counters *now = &control.counters;
-    const struct egress_message message = {
-        .type = EGRESS_COUNTERS,
-        .counters = {now->tcp_active, now->tcp_total, now->tcp_denied, now->udp_active,
-                     now->bytes_forwarded},
-    };
+    const struct egress_message message = {.type = EGRESS_COUNTERS, .counters = control.counters};
     AUTO_BUFFER struct buffer bytes = {0};
 
     egress_encode(&message, &bytes);
@@ -133,7 +128,7 @@ static void on_counters_timer(UNUSED uv_timer_t *timer)
     control_flush();
 }
 
-struct counters *control_counters(void)
+struct egress_counters *control_counters(void)
 {
     if (!uv_is_active((uv_handle_t *)&control.counters_timer))
         uv_timer_start(&control.counters_timer, on_counters_timer, COUNTERS_INTERVAL_MS, 0);
@@ -204,8 +199,7 @@ static void on_connection(UNUSED uv_poll_t *listener, UNUSED int status, UNUSED 
     gateway_poll_init(control.poll, fd, NULL);
     egress_encode(&greeting, &control.reply);
     /* A new server has not heard of what happened before it. */
-    control.owes_counters =
-        memcmp(&control.counters, &(struct counters){0}, sizeof(struct counters)) != 0;
+    control.owes_counters = !span_is_zero(span_of(&control.counters, sizeof(control.counters)));
     control_flush();
 }
 

@@ -76,6 +76,14 @@ enum audit_decision {
     AUDIT_DECISION_END,
 };
 
+struct egress_counters {
+    uint64_t tcp_active;
+    uint64_t tcp_total;
+    uint64_t tcp_denied;
+    uint64_t udp_active;
+    uint64_t bytes_forwarded;
+};
+
 struct egress_message {
     enum egress_type type;
     uint32_t serial;
@@ -100,13 +108,7 @@ struct egress_message {
             const char *reason;
             uint32_t count;
         } audit;
-        struct {
-            uint64_t tcp_active;
-            uint64_t tcp_total;
-            uint64_t tcp_denied;
-            uint64_t udp_active;
-            uint64_t bytes_forwarded;
-        } counters;
+        struct egress_counters counters;
         /* RESOLVE has only `host`. */
         struct {
             const char *host; /* a name or an address */
