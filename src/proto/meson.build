@@ -14,6 +14,7 @@ policy = declare_dependency(
     'policy.c',
     'policy_element.c',
     'policy_headers.c',
+    'policy_selector.c',
     'request_path.c',
     'verdict.c',
     dependencies: [base, jansson],

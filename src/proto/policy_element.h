@@ -34,16 +34,3 @@ int element_token(const struct element *element, int (*convert)(int), char *toke
 json_t *normal_put(json_t *object, const char *name, json_t *value);
 const char *normal_put_text(json_t *object, const char *name, const char *text);
 json_t *normal_append(json_t *array, json_t *value);
-
-/* policy.c: the parts of a selector. */
-int selector_read_name(const struct element *element, bool is_wildcard, struct selector *selector,
-                       json_t *normal, struct error *error);
-int selector_read_host(const struct element *object, struct selector *selector, json_t *normal,
-                       struct error *error);
-int selector_read_methods(const struct element *list, struct selector *selector, json_t *normal,
-                          struct error *error);
-int selector_read_path_prefix(const struct element *object, struct selector *selector,
-                              json_t *normal, struct error *error);
-
-/* policy_headers.c */
-int policy_read_headers(const struct element *root, struct policy *policy, struct error *error);

@@ -1,4 +1,5 @@
-/* Reads the rules that set headers: credential rules, and header rules. */
+#include "proto/policy_headers.h"
+
 #include <ctype.h>
 #include <strings.h>
 
@@ -6,7 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "proto/field_name.h"
-#include "proto/policy_element.h"
+#include "proto/policy_selector.h"
 
 static const char *const *const reserved_headers =
     NAMES("connection", "content-length", "host", "http2-settings", "keep-alive",
