@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "proto/build_job.h"
 #include "recipe/compose.h"
-#include "recipe/glob.h"
+#include "recipe/path.h"
 #include "recipe/variables.h"
 
 #define MODE_MAX 07777

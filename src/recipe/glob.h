@@ -25,6 +25,3 @@ bool glob_matches(const struct glob *glob);
 
 /* The length in bytes of the character that starts `text`, which is not empty. */
 size_t character_length(const char *text);
-
-/* Without "." and "..", and with no slash doubled or at either end. The root is "". */
-char *path_clean(const char *path);

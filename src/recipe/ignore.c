@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "recipe/glob.h"
 #include "recipe/instruction.h"
+#include "recipe/path.h"
 
 struct rule {
     struct glob *glob;

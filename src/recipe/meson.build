@@ -6,6 +6,7 @@ recipe = declare_dependency(
     'glob.c',
     'ignore.c',
     'instruction.c',
+    'path.c',
     'recipe.c',
     'variables.c',
     'word.c',

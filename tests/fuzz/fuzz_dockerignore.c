@@ -1,8 +1,8 @@
 /* The input is a path on one line, and then a .dockerignore. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "recipe/glob.h"
 #include "recipe/ignore.h"
+#include "recipe/path.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
