@@ -24,11 +24,3 @@ job_doer do_copy;
 job_doer do_scan;
 job_doer do_pull;
 job_doer do_load;
-
-/* "" if there is none. */
-static inline const char *text_in(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-
-    return text ? text : "";
-}

@@ -46,9 +46,9 @@ static int make_workdir(void *job, struct error *error)
 {
     struct account owner;
 
-    if (account_find(text_in(job, "user"), &owner, error) < 0)
+    if (account_find(json_text_in(job, "user"), &owner, error) < 0)
         return -1;
-    return make_owned_directories(text_in(job, "path"), &owner, error);
+    return make_owned_directories(json_text_in(job, "path"), &owner, error);
 }
 
 int do_mkdir(json_t *job, UNUSED json_t *result, struct error *error)
@@ -61,7 +61,7 @@ int do_mkdir(json_t *job, UNUSED json_t *result, struct error *error)
 /* A context is unpacked once, for all the jobs of this VM. */
 static char *prepare_source(const json_t *job, struct error *error)
 {
-    const char *archive = text_in(job, "source");
+    const char *archive = json_text_in(job, "source");
 
     if (!*archive) {
         if (stack_mount(json_object_get(job, "source"), "source-upper", SOURCE_ROOT, error) < 0)
@@ -167,9 +167,9 @@ static int place(struct destination *to, struct archive_entry *entry, struct err
 static int receive_sources(void *context, struct error *error)
 {
     const struct transfer *transfer = context;
-    const char *owner = text_in(transfer->job, "owner");
+    const char *owner = json_text_in(transfer->job, "owner");
     const json_t *mode = json_object_get(transfer->job, "mode");
-    struct destination to = {text_in(transfer->job, "to")};
+    struct destination to = {json_text_in(transfer->job, "to")};
     AUTO_TAR struct archive *reader = tar_open(transfer->pipe[0]);
     AUTO_TAR struct archive *writer = tar_unpacker(true);
     struct archive_entry *entry;

@@ -167,8 +167,8 @@ static int write_pattern(struct stream *stream, const char *pattern, struct erro
 static int write_text(struct stream *stream, const json_t *text, struct error *error)
 {
     AUTO_ENTRY struct archive_entry *entry = archive_entry_new();
-    AUTO_FREE char *name = xprintf(SOURCE_FILE "%s", text_in(text, "name"));
-    const char *content = text_in(text, "content");
+    AUTO_FREE char *name = xprintf(SOURCE_FILE "%s", json_text_in(text, "name"));
+    const char *content = json_text_in(text, "content");
 
     archive_entry_copy_pathname(entry, name);
     archive_entry_set_mode(entry, S_IFREG | 0644);

@@ -54,7 +54,7 @@ static json_t *read_document(const char *path, struct error *error)
 
 static char *blob_path(const json_t *descriptor)
 {
-    char *path = xprintf("blobs/%s", text_in(descriptor, "digest"));
+    char *path = xprintf("blobs/%s", json_text_in(descriptor, "digest"));
     char *colon = strchr(path, ':');
 
     if (colon)
@@ -65,8 +65,8 @@ static char *blob_path(const json_t *descriptor)
 /* What names no platform is taken to be for ours. */
 static bool is_for_us(const json_t *platform)
 {
-    const char *os = text_in(platform, "os");
-    const char *architecture = text_in(platform, "architecture");
+    const char *os = json_text_in(platform, "os");
+    const char *architecture = json_text_in(platform, "architecture");
 
     return (!*os || text_equal(os, "linux")) &&
            (!*architecture || text_equal(architecture, "amd64"));
@@ -74,7 +74,8 @@ static bool is_for_us(const json_t *platform)
 
 static const char *tag_of(const json_t *descriptor)
 {
-    return text_in(json_object_get(descriptor, "annotations"), "org.opencontainers.image.ref.name");
+    return json_text_in(json_object_get(descriptor, "annotations"),
+                        "org.opencontainers.image.ref.name");
 }
 
 /* Its entries may be one image's platforms, or several names for one image. */
@@ -90,7 +91,7 @@ static json_t *follow_index(const json_t *index, struct error *error)
         if (!is_for_us(platform))
             continue;
         if (chosen && !text_equal(tag_of(chosen), tag_of(descriptor)) &&
-            !text_equal(text_in(chosen, "digest"), text_in(descriptor, "digest"))) {
+            !text_equal(json_text_in(chosen, "digest"), json_text_in(descriptor, "digest"))) {
             error_set(error, ERROR_INVALID,
                       "the layout holds several images, such as '%s' and '%s'", tag_of(chosen),
                       tag_of(descriptor));
@@ -247,7 +248,8 @@ static int apply_layer(const char *path, bool is_first, struct error *error)
 static int unpack_layout(json_t *result, struct error *error)
 {
     AUTO_JSON json_t *manifest = read_manifest(error);
-    AUTO_JSON json_t *image = manifest ? read_document(text_in(manifest, "Config"), error) : NULL;
+    AUTO_JSON json_t *image =
+        manifest ? read_document(json_text_in(manifest, "Config"), error) : NULL;
     json_t *layers = json_object_get(manifest, "Layers");
     json_t *layer;
     size_t i;
@@ -256,7 +258,7 @@ static int unpack_layout(json_t *result, struct error *error)
         return -1;
     if (!is_for_us(image))
         return FAIL(error, ERROR_INVALID, "the image is for %s/%s, not linux/amd64",
-                    text_in(image, "os"), text_in(image, "architecture"));
+                    json_text_in(image, "os"), json_text_in(image, "architecture"));
     json_array_foreach (layers, i, layer) {
         fprintf(stderr, "Unpacking layer %zu of %zu\n", i + 1, json_array_size(layers));
         if (apply_layer(json_string_value(layer), i == 0, error) < 0)
@@ -268,15 +270,15 @@ static int unpack_layout(json_t *result, struct error *error)
 
 int do_load(json_t *job, json_t *result, struct error *error)
 {
-    if (tar_unpack(text_in(job, "source"), LAYOUT, error) < 0)
+    if (tar_unpack(json_text_in(job, "source"), LAYOUT, error) < 0)
         return -1;
     return unpack_layout(result, error);
 }
 
 int do_pull(json_t *job, json_t *result, struct error *error)
 {
-    const char *credentials = text_in(job, "credentials");
-    AUTO_FREE char *source = xprintf("docker://%s", text_in(job, "image"));
+    const char *credentials = json_text_in(job, "credentials");
+    AUTO_FREE char *source = xprintf("docker://%s", json_text_in(job, "image"));
     AUTO_FREE char *login =
         *credentials ? xprintf("--src-creds=%s", credentials) : xstrdup("--src-no-creds");
 

@@ -54,7 +54,7 @@ static int pack_layer(json_t *result, struct error *error)
 static int do_job(json_t *result, struct error *error)
 {
     AUTO_JSON json_t *job = json_load_file(BUILDER_JOB, 0, NULL);
-    job_doer *doer = find_doer(text_in(job, "do"));
+    job_doer *doer = find_doer(json_text_in(job, "do"));
 
     if (!doer)
         return FAIL(error, ERROR_INVALID, "there is no job in " BUILDER_JOB);

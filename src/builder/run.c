@@ -41,12 +41,12 @@ static int put_file(const char *path, const char *content, bool append, mode_t m
 static int put_scaffold(void *context, struct error *error)
 {
     struct command *command = context;
-    const char *script = text_in(command->job, "script");
+    const char *script = json_text_in(command->job, "script");
     json_t *file;
     size_t i;
 
     json_array_foreach (json_object_get(command->job, "files"), i, file) {
-        if (put_file(text_in(file, "path"), text_in(file, "content"),
+        if (put_file(json_text_in(file, "path"), json_text_in(file, "content"),
                      json_is_true(json_object_get(file, "append")), 0644, error) < 0)
             return -1;
     }
@@ -94,7 +94,7 @@ static void set_environment(json_t *env, const struct account *account)
 
 static int execute(void *job, struct error *error)
 {
-    const char *workdir = text_in(job, "workdir");
+    const char *workdir = json_text_in(job, "workdir");
     AUTO_BUFFER struct buffer arguments = {0};
     struct account account;
     json_t *argument;
@@ -103,7 +103,7 @@ static int execute(void *job, struct error *error)
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return FAIL_ERRNO(error, "cannot mount /proc");
     if ((*workdir && directory_make(workdir, 0755, error) < 0) ||
-        account_find(text_in(job, "user"), &account, error) < 0)
+        account_find(json_text_in(job, "user"), &account, error) < 0)
         return -1;
     /* A user without a home stays in the root. */
     if (chdir(*workdir ? workdir : account.home) < 0 && *workdir)
@@ -116,7 +116,7 @@ static int execute(void *job, struct error *error)
 
     json_array_foreach (json_object_get(job, "argv"), i, argument)
         strings_add(&arguments, "%s", json_string_value(argument));
-    if (*text_in(job, "script"))
+    if (*json_text_in(job, "script"))
         strings_add(&arguments, SCRIPT);
     if (arguments.length == 0)
         return FAIL(error, ERROR_INVALID, "the command is empty");

@@ -21,13 +21,6 @@ struct turn {
     struct error *error;
 };
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
 static json_t *detail(const struct turn *turn, const char *key)
 {
     return json_object_get(turn->step->details, key);
@@ -71,7 +64,8 @@ static bool is_proxy_argument(const char *name)
 
 static json_t *expand_run(struct turn *turn)
 {
-    const char *user = text_of(detail(turn, "user") ? turn->step->details : turn->scope, "user");
+    const char *user =
+        json_text_in(detail(turn, "user") ? turn->step->details : turn->scope, "user");
     json_t *env = json_copy(turn->arguments);
     const char *name;
     json_t *value;
@@ -82,7 +76,7 @@ static json_t *expand_run(struct turn *turn)
     }
     json_object_update(env, turn->env);
     return json_pack("{ss so so ss ss sO*}", "do", "run", "argv", command_line(turn), "env", env,
-                     "user", user, "workdir", text_of(turn->scope, "workdir"), "script",
+                     "user", user, "workdir", json_text_in(turn->scope, "workdir"), "script",
                      detail(turn, "script"));
 }
 
@@ -101,15 +95,16 @@ static char *directory_of(const json_t *scope)
 
     if (!workdir)
         return xstrdup("/");
-    return *workdir ? xstrdup(workdir) : home_of(text_of(scope, "user"));
+    return *workdir ? xstrdup(workdir) : home_of(json_text_in(scope, "user"));
 }
 
 void recipe_settle_workdir(const struct recipe *recipe, json_t *scope)
 {
     AUTO_FREE char *fixed = directory_of(scope);
 
-    json_object_set_new(scope, "workdir",
-                        json_string(recipe->starts_at_home ? text_of(scope, "workdir") : fixed));
+    json_object_set_new(
+        scope, "workdir",
+        json_string(recipe->starts_at_home ? json_text_in(scope, "workdir") : fixed));
 }
 
 /* Absolute and clean. */
@@ -137,7 +132,7 @@ static json_t *expand_workdir(struct turn *turn)
         return NULL;
     json_object_set_new(turn->scope, "workdir", json_string(path));
     return json_pack("{ss ss ss}", "do", "mkdir", "path", path, "user",
-                     text_of(turn->scope, "user"));
+                     json_text_in(turn->scope, "user"));
 }
 
 static int set_user(struct turn *turn)
@@ -169,7 +164,7 @@ static int add_texts(struct turn *turn, json_t *texts)
 {
     for (size_t i = 0; i < json_array_size(detail(turn, "texts")); i++) {
         const json_t *text = json_array_get(detail(turn, "texts"), i);
-        const char *written = text_of(text, "content");
+        const char *written = json_text_in(text, "content");
         AUTO_FREE char *content = json_is_true(json_object_get(text, "expands"))
                                       ? word_expand_document(&turn->expansion, written, turn->error)
                                       : xstrdup(written);
@@ -177,7 +172,7 @@ static int add_texts(struct turn *turn, json_t *texts)
         if (!content)
             return -1;
         json_array_append_new(
-            texts, json_pack("{ss ss}", "name", text_of(text, "name"), "content", content));
+            texts, json_pack("{ss ss}", "name", json_text_in(text, "name"), "content", content));
     }
     return 0;
 }
