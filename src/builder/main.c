@@ -71,9 +71,7 @@ int main(void)
 
     if (output < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return 1;
-    if (do_job(result, &error) < 0) {
-        text_make_printable(error.message);
+    if (do_job(result, &error) < 0)
         json_object_set_new(result, "error", json_string(error.message));
-    }
     return json_dumpfd(result, output, JSON_COMPACT) < 0;
 }

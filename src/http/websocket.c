@@ -6,7 +6,7 @@
 
 #define KEY_SIZE 16
 
-bool websocket_is_requested(const struct http_exchange *exchange)
+static bool is_requested(const struct http_exchange *exchange)
 {
     return http_head_lists(&exchange->head, "Upgrade", "websocket") &&
            http_head_lists(&exchange->head, "Connection", "upgrade");
@@ -17,9 +17,8 @@ static int check_request(struct http_exchange *exchange, const char *key, struct
     const struct http_head *head = &exchange->head;
     AUTO_BUFFER struct buffer nonce = {0};
 
-    if (!websocket_is_requested(exchange) || !text_equal(head->method, "GET") ||
-        head->minor_version == 0 || head->is_chunked || head->content_length > 0 ||
-        exchange->reply != REPLY_NONE)
+    if (!is_requested(exchange) || !text_equal(head->method, "GET") || head->minor_version == 0 ||
+        head->is_chunked || head->content_length > 0 || exchange->reply != REPLY_NONE)
         return FAIL(error, ERROR_INVALID, "this must be a GET that upgrades to a WebSocket");
     if (!http_head_lists(head, "Sec-WebSocket-Version", "13")) {
         http_reply_field(exchange, "Sec-WebSocket-Version", "13");

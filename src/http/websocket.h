@@ -20,7 +20,6 @@ struct websocket_options {
     void (*on_message)(void *context, enum websocket_opcode opcode, struct span payload);
 };
 
-bool websocket_is_requested(const struct http_exchange *exchange);
 /* Replies 101, and messages start to come. On failure (ERROR_INVALID) the caller still replies. */
 int websocket_accept(struct http_exchange *exchange, const struct websocket_options *options,
                      struct error *error);

@@ -160,15 +160,6 @@ bool cidr_contains(const struct cidr *cidr, const struct address *address)
     return has_prefix(address, cidr) && (cidr->bits >= MAPPED_BITS || !address_ipv4(address));
 }
 
-bool cidrs_contain(const struct cidr *cidrs, size_t count, const struct address *address)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (cidr_contains(&cidrs[i], address))
-            return true;
-    }
-    return false;
-}
-
 bool address_embedded_ipv4(const struct address *address, struct address *ipv4)
 {
     for (size_t i = 0; i < ARRAY_SIZE(embeddings); i++) {

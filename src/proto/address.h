@@ -33,7 +33,6 @@ MUST_CHECK bool cidr_parse(const char *text, struct cidr *cidr);
 void cidr_format(const struct cidr *cidr, char text[CIDR_TEXT_SIZE]);
 /* An IPv6 range, even ::/0, holds no IPv4 address. */
 bool cidr_contains(const struct cidr *cidr, const struct address *address);
-bool cidrs_contain(const struct cidr *cidrs, size_t count, const struct address *address);
 
 /* The IPv4 address that a NAT64, 6to4, Teredo or IPv4-compatible address leads to. */
 MUST_CHECK bool address_embedded_ipv4(const struct address *address, struct address *ipv4);

@@ -218,9 +218,3 @@ void stream_close(struct stream *stream)
     send_frame(stream, FRAME_CLOSE, span_of(NULL, 0));
     stream_free(stream);
 }
-
-void stream_finish(struct stream *stream, const struct message *last)
-{
-    stream_send(stream, last);
-    stream_close(stream);
-}

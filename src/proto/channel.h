@@ -59,11 +59,12 @@ void stream_consume(struct stream *stream);
 bool stream_has_ended(const struct stream *stream);
 
 bool stream_can_send(const struct stream *stream);
-/* Only while stream_can_send. Messages to a peer that has closed the stream are dropped. */
+/*
+ * Only while stream_can_send, but a last message before the close needs no credit. Messages to a
+ * peer that has closed the stream are dropped.
+ */
 void stream_send_encoded(struct stream *stream, struct span message);
 void stream_send(struct stream *stream, const struct message *message);
 
 /* Frees the stream; every stream needs this once. What was sent still arrives. */
 void stream_close(struct stream *stream);
-/* Sends a last message, which needs no credit, and closes the stream. */
-void stream_finish(struct stream *stream, const struct message *last);

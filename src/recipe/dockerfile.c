@@ -429,7 +429,6 @@ struct recipe *recipe_parse_dockerfile(struct span text, const json_t *arguments
     struct parser parser = {.recipe = recipe_begin(arguments), .error = error};
 
     if (read_all(&parser, text) < 0) {
-        text_make_printable(error->message);
         recipe_free(parser.recipe);
         return NULL;
     }

@@ -309,7 +309,8 @@ TEST(the_last_message_needs_no_credit_and_precedes_the_end)
     pair_open(&pair, 1);
     struct stream *host_end = open_stream(&pair, &guest_end);
     send_until_stalled(guest_end);
-    stream_finish(guest_end, &(struct message){.type = MESSAGE_OK});
+    stream_send(guest_end, &(struct message){.type = MESSAGE_OK});
+    stream_close(guest_end);
     settle(&pair);
     while (!stream_has_ended(host_end)) {
         assert_true(stream_peek(host_end, &message));
@@ -342,7 +343,8 @@ TEST(a_new_session_ends_the_old_streams)
     assert_ptr_equal(channel_next_ready(&pair.guest), old);
     assert_true(stream_has_ended(old));
     assert_int_equal(old->id, host_end->id);
-    stream_finish(old, &(struct message){.type = MESSAGE_OK});
+    stream_send(old, &(struct message){.type = MESSAGE_OK});
+    stream_close(old);
     assert_true(stream_peek(channel_next_ready(&pair.guest), &message));
     assert_span_equal(message, LITERAL("for the clone"));
     settle(&pair);
