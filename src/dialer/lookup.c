@@ -1,6 +1,7 @@
 #include "dialer/lookup.h"
 
 #include <ares.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/id.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "dialer/watch.h"
 
+#define RESOLV_CONF "/etc/resolv.conf"
 #define QUERY_TIMEOUT_MS 2000 /* doubled for the second round over the servers */
 #define QUERY_TRIES 2
 /* Enough to carry a guest's query over to its connections; never longer than the TTL. */
@@ -32,7 +34,8 @@ static ares_channel channel;
 static uv_timer_t timer;
 static struct list sockets;
 static struct list pending;
-static struct list remembered; /* oldest first */
+static struct list remembered;       /* oldest first */
+static bool was_resolv_conf_current; /* at our start */
 
 static void on_timer(uv_timer_t *handle);
 
@@ -144,6 +147,28 @@ static struct outcome outcome_of_status(int status)
                       status == ARES_ETIMEOUT ? "did not answer" : "failed");
 }
 
+/* A file that is mounted into the jail stays there when another takes its name on the host. */
+static bool is_resolv_conf_orphaned(void)
+{
+    struct stat status;
+
+    return stat(RESOLV_CONF, &status) == 0 && status.st_nlink == 0;
+}
+
+/*
+ * Only a new jail gets the new file, and the server starts one when we end. That cuts the
+ * sandbox's connections, so it waits until the old name servers have failed.
+ */
+static void end_if_outdated(void)
+{
+    struct error error;
+
+    if (was_resolv_conf_current && is_resolv_conf_orphaned()) {
+        error_set(&error, ERROR_UNAVAILABLE, "the host's resolv.conf has been replaced");
+        dialer_fail(&error);
+    }
+}
+
 static void forget(struct lookup *lookup)
 {
     list_remove(&lookup->node);
@@ -161,6 +186,8 @@ static void on_resolved(void *argument, int status, UNUSED int timeouts,
     }
     if (lookup->result.count == 0)
         lookup->result.outcome = outcome_of_status(status);
+    if (lookup->result.outcome.code == DIAL_FAILED)
+        end_if_outdated();
     LIST_EACH (waiter, &lookup->waiters, struct lookup_waiter, node) {
         list_remove(&waiter->node);
         waiter->done(waiter, &lookup->result);
@@ -226,6 +253,7 @@ void lookup_name(const char *name, struct lookup_waiter *waiter)
 
 void lookups_start(void)
 {
+    was_resolv_conf_current = !is_resolv_conf_orphaned();
     list_init(&sockets);
     list_init(&pending);
     list_init(&remembered);

@@ -13,6 +13,7 @@ from harness.network.dialer import Dialer
 from harness.network.host import ECHO_PORT
 from harness.network.listeners import Listeners
 from harness.network.world import ADDRESSES, API, FORBIDDEN, NAME_SERVER
+from testnet import new_namespace
 
 ALLOWED = ADDRESSES["allowed"]
 UDP_PORT = 7777
@@ -199,6 +200,24 @@ def test_a_truncated_answer_is_fetched_over_tcp(dialer, world, rewrite):
         name_server.udp(53, lambda asked: dns.reply(asked, code=TRUNCATED))
         name_server.tcp(53, serve)
         assert dialer.dial(API).address == ALLOWED
+
+
+def test_it_ends_once_a_replaced_resolv_conf_has_failed(world, tmp_path):
+    old, new = tmp_path / "resolv.conf", tmp_path / "new"
+    old.write_text("nameserver 127.0.0.53\n")
+    new.write_text("nameserver 127.0.0.54\n")
+    with new_namespace() as alone:
+        alone.cover("/etc/resolv.conf", old)
+        with Dialer(alone, tmp_path / "socket") as dialer:
+            dialer.configure("allow")
+            assert dialer.dial("before.example.com").outcome == "failed"
+
+            new.replace(old)
+            with closing(Listeners(alone, "127.0.0.53")) as name_server:
+                name_server.udp(53, world.dns.answer)
+                assert dialer.dial("missing.example.com").outcome == "no such name"
+            dialer.ask("after.example.com", ECHO_PORT)
+            assert dialer.ending() == (1, "the host's resolv.conf has been replaced\n")
 
 
 def test_udp_is_relayed_until_a_policy_forbids_it(dialer, world):
