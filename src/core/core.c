@@ -307,7 +307,7 @@ void core_release(struct core *core)
     templates_release(core);
     fd_close(&core->cached_templates);
     fd_close(&core->cached_interpreter);
-    fd_close(&core->preparer.socket);
+    preparer_release(&core->preparer);
     secrets_release(core);
     authority_release(core);
     platform_release(&core->platform);

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/program.h"
+#include "core/template.h"
 
 int preparer_start(struct preparer *preparer, const char *cache, struct error *error)
 {
@@ -34,8 +35,19 @@ int preparer_start(struct preparer *preparer, const char *cache, struct error *e
     errno = cause;
     if (cause != 0 || TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)) < 0)
         return FAIL_ERRNO(error, "cannot run %s", path);
+    AUTO_FREE char *absolute = realpath(cache, NULL);
+    preparer->command =
+        xprintf("%s --template " TEMPLATE_INTERPRETER " %s", path, absolute ?: cache);
     preparer->socket = fd_take(&ours);
     return 0;
+}
+
+static int fail_with_remedy(const struct preparer *preparer, const char *what, struct error *error)
+{
+    return FAIL(
+        error, ERROR_PRECONDITION,
+        "%s. A server without the privilege, such as the systemd service, needs root to run `%s`",
+        what, preparer->command);
 }
 
 int preparer_ask(struct preparer *preparer, struct error *error)
@@ -44,12 +56,18 @@ int preparer_ask(struct preparer *preparer, struct error *error)
 
     if (!preparer->is_busy) {
         if (send(preparer->socket, "\n", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-            return FAIL(error, ERROR_PRECONDITION, "no airlock-prepare stands by");
+            return fail_with_remedy(preparer, "no airlock-prepare stands by", error);
         preparer->is_busy = true;
         return 0;
     }
     if (recv(preparer->socket, &answer, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
         return 0;
     preparer->is_busy = false;
-    return FAIL(error, ERROR_PRECONDITION, "airlock-prepare failed; the server's log says why");
+    return fail_with_remedy(preparer, "airlock-prepare failed; the server's log says why", error);
+}
+
+void preparer_release(struct preparer *preparer)
+{
+    fd_close(&preparer->socket);
+    free(TAKE(preparer->command));
 }

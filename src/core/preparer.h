@@ -9,9 +9,11 @@
 struct preparer {
     int socket; /* -1 if none stands by */
     bool is_busy;
+    char *command; /* that does the same by hand */
 };
 
 /* It ends once the socket is closed and what it has begun is finished. */
 int preparer_start(struct preparer *preparer, const char *cache, struct error *error);
 /* Succeeds if it is now at work. A failed run is reported once, and the next call tries again. */
 int preparer_ask(struct preparer *preparer, struct error *error);
+void preparer_release(struct preparer *preparer);

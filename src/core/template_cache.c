@@ -101,7 +101,7 @@ int templates_gather_prepared(struct core *core, struct error *error)
     if (gather_interpreter(core, directory, error) < 0)
         return -1;
     fd_close(&core->cached_templates);
-    fd_close(&core->preparer.socket);
+    preparer_release(&core->preparer);
     pools_follow_tags(core);
     return 0;
 }

@@ -38,7 +38,8 @@ def test_first_use_prepares_it_and_a_failure_is_told_and_tried_again(make_server
     assert "airlock-interpreter.tar" in server.log
     derived = builds.attempt(server.api, "derived", dockerfile=f"FROM {INTERPRETER}")
     assert "is being prepared" in derived.failure
-    wait_until(lambda: "airlock-prepare failed" in refusal(), "the second failure")
+    remedy = f"`{server.program.resolve()}-prepare --template {INTERPRETER} {cache.resolve()}`"
+    wait_until(lambda: remedy in refusal(), "the second failure, with what root can run")
 
     base, stand_in = cache / "v1/templates/base", cache / "v1/templates" / INTERPRETER
     manifest = json.loads((base / "manifest.json").read_text()) | {"name": INTERPRETER}
