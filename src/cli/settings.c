@@ -304,18 +304,23 @@ static const struct setting *find_key(const char *key, struct error *error)
     return NULL;
 }
 
-/* Whether a second value would silently take the place of the first. */
-static bool holds_one_value(const struct setting *setting)
+static bool is_repeatable(const struct setting *setting)
 {
-    static setting_reader *const readers[] = {
-        read_text, read_address, read_runtime, read_domain,     read_flag,
-        read_rate, read_quota,   read_ratio,   read_log_format, read_log_level};
+    return setting->read == read_another || setting->read == read_range ||
+           setting->read == read_pool;
+}
 
-    for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
-        if (setting->read == readers[i])
-            return true;
-    }
-    return false;
+/* A flag may be the other of the two. */
+static int check_tls_keys(const struct settings *settings, const unsigned *lines,
+                          struct config_file *file, struct error *error)
+{
+    const char *given = settings->key ? "tls-key" : "tls-cert";
+    unsigned line = lines[find_key(given, error) - table];
+
+    if (!line || (settings->certificate && settings->key))
+        return 0;
+    file->line = line;
+    return FAIL(error, ERROR_INVALID, "%s needs %s", given, settings->key ? "tls-cert" : "tls-key");
 }
 
 static int read_keys(struct settings *settings, struct config_file *file, struct error *error)
@@ -333,7 +338,7 @@ static int read_keys(struct settings *settings, struct config_file *file, struct
 
         ptrdiff_t index = setting - table;
         struct settings *target = settings->is_flagged[index] ? &overridden : settings;
-        if (lines[index] && holds_one_value(setting))
+        if (lines[index] && !is_repeatable(setting))
             return FAIL(error, ERROR_INVALID, "%s is set on line %u already", entry.key,
                         lines[index]);
         if (setting->read((char *)target + setting->field, entry.value, error) < 0 ||
@@ -341,7 +346,7 @@ static int read_keys(struct settings *settings, struct config_file *file, struct
             return FAIL_WRAP(error, "%s", entry.key);
         lines[index] = file->line;
     }
-    return found;
+    return found < 0 ? -1 : check_tls_keys(settings, lines, file, error);
 }
 
 int settings_parse_file(struct settings *settings, char *text, size_t length, struct error *error)

@@ -106,7 +106,8 @@ static void test_mistakes_in_a_file_name_their_line(UNUSED void **state)
         {"quota-vcpu = many", "f:1: quota-vcpu: 'many' is not a whole number"},
         {"public-metrics = 1", "f:1: public-metrics: '1' is neither true nor false"},
         {"log-level = debug", "f:1: log-level: 'debug' is none of"},
-        {"tls-cert = c", "f: --tls-cert and --tls-key go together"},
+        {"\ntls-cert = c\nlog-level = info", "f:2: tls-cert needs tls-key"},
+        {"tls-key = k\n\n", "f:1: tls-key needs tls-cert"},
     };
     struct settings settings;
     struct error error;
