@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/common/timestamp.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -39,6 +41,17 @@ static mode_t permissions(const json_t *entry)
     return (mode_t)json_integer_value(json_object_get(entry, "mode")) & ACCESSPERMS & ~mask;
 }
 
+/* A file system that keeps no times is no reason to fail. */
+static void keep_time(const struct download *download)
+{
+    int64_t ms;
+
+    if (!timestamp_parse(reply_text(download->entry, "modified_at"), &ms))
+        return;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {ms / 1000, ms % 1000 * NS_PER_MS}};
+    utimensat(download->directory, download->name, times, AT_SYMLINK_NOFOLLOW);
+}
+
 static int fetch_content(const struct download *download, const char *temporary,
                          struct error *error)
 {
@@ -69,8 +82,10 @@ static int download_leaf(const struct download *download, struct error *error)
     if (result == 0 &&
         renameat(download->directory, temporary, download->directory, download->name) < 0)
         result = FAIL_ERRNO(error, "cannot replace %s", download->name);
-    if (result == 0)
+    if (result == 0) {
+        keep_time(download);
         return 0;
+    }
     unlinkat(download->directory, temporary, 0);
     return FAIL_WRAP(error, "cannot copy %s", download->source);
 }
@@ -109,15 +124,20 @@ static int download_directory(const struct download *download, struct error *err
 {
     if (download->depth == DEPTH_MAX)
         return FAIL(error, ERROR_INVALID, "the tree is more than %d levels deep", DEPTH_MAX);
-    if (mkdirat(download->directory, download->name, permissions(download->entry) | S_IRWXU) < 0 &&
-        errno != EEXIST)
+    bool is_new =
+        mkdirat(download->directory, download->name, permissions(download->entry) | S_IRWXU) == 0;
+    if (!is_new && errno != EEXIST)
         return FAIL_ERRNO(error, "cannot create the directory %s", download->name);
 
     AUTO_CLOSE int fd =
         openat(download->directory, download->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot copy %s into %s", download->source, download->name);
-    return download_children(download, fd, error);
+    if (download_children(download, fd, error) < 0)
+        return -1;
+    if (is_new)
+        keep_time(download);
+    return 0;
 }
 
 static int download_entry(const struct download *download, struct error *error)

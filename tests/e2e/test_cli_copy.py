@@ -47,6 +47,19 @@ def test_a_tree_survives_the_round_trip(cli, sandbox, tmp_path):
     assert describe(tmp_path / "back") == describe(tree)
 
 
+def test_a_copy_out_keeps_modification_times(cli, sandbox, tmp_path):
+    (outside := tmp_path / "outside").touch()
+    (merged := tmp_path / "merged").mkdir()
+    sandbox.sh(
+        f"mkdir -p cp-times/inner && cd cp-times && touch inner/file && ln -s {outside} link && "
+        "touch -h -d @1000000000.25 inner/file inner link ."
+    )
+    cli.output("cp", f"{sandbox.id}:cp-times/.", merged)
+    times = {path.name: path.lstat().st_mtime for path in merged.rglob("*")}
+    assert times == dict.fromkeys(["inner", "file", "link"], 1000000000.25)
+    assert 1000000000.25 not in (outside.stat().st_mtime, merged.stat().st_mtime)
+
+
 def test_a_second_copy_replaces_read_only_files(cli, sandbox, tmp_path):
     for version in ["first", "second"]:
         (tmp_path / version).mkdir()
