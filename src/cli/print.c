@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define COLUMN_GAP 2
 
@@ -67,23 +68,14 @@ static char *cell_text(const json_t *item, const struct column *column)
     return text;
 }
 
-static int count_characters(const char *text)
-{
-    int count = 0;
-
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
 static int column_width(const json_t *items, const struct column *column)
 {
-    int width = count_characters(column->heading);
+    int width = (int)utf8_length(column->heading);
 
     for (size_t row = 0; row < json_array_size(items); row++) {
         AUTO_FREE char *text = cell_text(json_array_get(items, row), column);
 
-        width = GREATER(width, count_characters(text));
+        width = GREATER(width, (int)utf8_length(text));
     }
     return width;
 }
@@ -94,7 +86,7 @@ static void print_row(const json_t *item, const struct column *columns, const in
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *text = cell_text(item, &columns[i]);
 
-        printf("%s%*s", text, i + 1 < count ? widths[i] - count_characters(text) + COLUMN_GAP : 0,
+        printf("%s%*s", text, i + 1 < count ? widths[i] - (int)utf8_length(text) + COLUMN_GAP : 0,
                "");
     }
     putchar('\n');

@@ -3,6 +3,7 @@
 #include "api/native/operations.h"
 #include "api/native/routes.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 /* In characters, each of which may take four bytes. */
 #define SNAPSHOT_NAME_LENGTH_MAX ((SNAPSHOT_NAME_SIZE - 1) / 4)
@@ -12,8 +13,11 @@ static int read_snapshot_name(json_t *body, const char *field,
 {
     const char *name = "";
 
-    if (field_text(body, field, 1, SNAPSHOT_NAME_LENGTH_MAX, &name, error) < 0)
+    if (field_text(body, field, 0, SIZE_MAX, &name, error) < 0)
         return -1;
+    if (field_get(body, field) && (!*name || utf8_length(name) > SNAPSHOT_NAME_LENGTH_MAX))
+        return FAIL_FIELD(error, ERROR_INVALID, field, "must have 1 to %d characters",
+                          SNAPSHOT_NAME_LENGTH_MAX);
     text_copy(arguments->snapshot, sizeof(arguments->snapshot), name);
     return 0;
 }

@@ -41,6 +41,15 @@ def test_pages_are_newest_first_and_survive_a_deletion(asleep):
         expect(api.get(f"/v1/snapshots?{query}"), 400)
 
 
+def test_a_name_is_measured_in_characters(asleep):
+    longest = "\N{CRAB}" * 64
+    snapshot = asleep.checkpoint(name=longest)
+    assert expect(asleep.api.get(f"/v1/snapshots/{snapshot}"))["label"] == longest
+    asleep.act("rollback", snapshot_name=longest)
+    for name in ("", "n" * 65):
+        expect(asleep.api.post(f"{asleep.path}:checkpoint", json={"name": name}), 400)
+
+
 def test_another_tenant_can_neither_see_nor_use_one(server, asleep):
     snapshot = asleep.checkpoint()
     stranger = server.tenant("stranger-to-snapshots")
