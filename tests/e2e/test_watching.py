@@ -41,7 +41,7 @@ def test_usage_is_sampled_once_it_is_asked_for(api, tenant, sandbox):
     (sample,) = wait_until(samples, "a sample")
     assert 0 < sample["memory_used_bytes"] < sample["memory_total_bytes"] <= 1 << 30
 
-    both = {"sandbox_ids": f"{NO_SANDBOX},{sandbox.id}"}
+    both = {"sandbox_ids": f"{NO_SANDBOX},sbx_{sandbox.id.removeprefix('sbx_').upper()}"}
     (listed,) = expect(api.get("/v1/usage", params=both))["data"]
     assert listed["sandbox_id"] == sandbox.id and sample in listed["samples"]
     assert expect(tenant.get("/v1/usage", params=both))["data"] == []

@@ -67,14 +67,15 @@ static int list_usage(struct call *call, struct error *error)
     if (read_last(call, SAMPLES_OF_EACH_MAX, &last, error) < 0)
         return -1;
     for (char *rest = ids; rest;) {
-        const char *id = strsep(&rest, ",");
+        char *id = strsep(&rest, ",");
 
         if (++asked > SANDBOXES_ASKED_MAX || !id_is_valid(id, SANDBOX_ID_PREFIX))
             return FAIL(error, ERROR_INVALID,
                         "`sandbox_ids` must be 1 to %d ids of sandboxes, with commas between",
                         SANDBOXES_ASKED_MAX);
 
-        const struct sandbox *sandbox = sandbox_find(call->core, call->tenant, id, error);
+        const struct sandbox *sandbox =
+            sandbox_find(call->core, call->tenant, text_make_lower(id), error);
         if (sandbox)
             json_array_append_new(data, usage_to_json(sandbox, last));
     }
