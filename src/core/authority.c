@@ -133,10 +133,7 @@ static int make_root(struct identity *root, struct error *error)
         file_replace(AT_FDCWD, AUTHORITY_ROOT_FILE, span_of_text(pem), 0600, error) < 0)
         return -1;
 
-    AUTO_CLOSE int parent = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent < 0 || fsync(parent) < 0)
-        return FAIL_ERRNO(error, "cannot flush the data directory");
-    return 0;
+    return file_sync(".", error);
 }
 
 static int load_root(struct identity *root, struct error *error)

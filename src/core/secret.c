@@ -156,13 +156,12 @@ int secret_create(struct core *core, const char *tenant, const char *name,
 int secret_get(struct core *core, const char *tenant, const char *reference,
                struct secret_record *record, struct error *error)
 {
-    char id[ID_SIZE] = "";
+    char id[ID_SIZE];
     int found;
 
     if (id_is_valid(reference, ID_PREFIX)) {
-        for (size_t i = 0; reference[i]; i++)
-            id[i] = (char)tolower((unsigned char)reference[i]);
-        found = store_get_secret(core->store, tenant, id, record, error);
+        text_copy(id, sizeof(id), reference);
+        found = store_get_secret(core->store, tenant, text_make_lower(id), record, error);
     } else {
         found = store_find_secret(core->store, tenant, reference, record, error);
     }

@@ -1,7 +1,7 @@
 /* The texts of header rules, which are often credentials, and so rest encrypted in their policy. */
-#include <ctype.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "core/secret_seal.h"
 
 /* Beside a secret, a text that is shorter than this is a word such as "Bearer ". */
@@ -10,10 +10,8 @@
 /* A sealed text opens only for the tenant, the host and the header that it was given for. */
 static json_t *binding_of(const struct header_part *part)
 {
-    AUTO_FREE char *name = xstrdup(part->header);
+    AUTO_FREE char *name = text_make_lower(xstrdup(part->header));
 
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((uint8_t)*at);
     return json_pack("[ssss]", "header", part->tenant, part->host, name);
 }
 

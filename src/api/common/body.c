@@ -1,6 +1,7 @@
 #include "api/common/body.h"
 
 #include "api/common/fields.h"
+#include "base/text.h"
 
 static void skip_string(struct span *text)
 {
@@ -56,7 +57,6 @@ static bool holds_nul(json_t *value)
 
 int body_parse(struct span text, json_t **body, struct error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct span rest = text;
     struct span start;
     json_error_t syntax;
@@ -64,8 +64,8 @@ int body_parse(struct span text, json_t **body, struct error *error)
     json_t *member;
 
     *body = NULL;
-    if (span_take(&rest, strlen(byte_order_mark), &start) &&
-        span_equal(start, span_of_text(byte_order_mark)))
+    if (span_take(&rest, strlen(BYTE_ORDER_MARK), &start) &&
+        span_equal(start, span_of_text(BYTE_ORDER_MARK)))
         text = rest;
     if (text.length == 0)
         return FAIL(error, ERROR_INVALID, "the body is empty; it must be a JSON object");

@@ -63,9 +63,7 @@ const char *call_id(const struct call *call, const char *name, const char *prefi
         return NULL;
     }
     /* A UUID is the same in either case. */
-    for (char *letter = id; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return id;
+    return text_make_lower(id);
 }
 
 void call_address(struct call *call, const struct sandbox *sandbox)

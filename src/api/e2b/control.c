@@ -165,11 +165,9 @@ int e2b_query_number(const struct call *call, const char *name, uint64_t min, ui
 
 json_t *e2b_json_as_text(const json_t *value)
 {
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY;
-    size_t length = json_dumpb(value, NULL, 0, flags);
-    AUTO_FREE char *text = xzalloc(length + 1);
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
 
-    json_dumpb(value, text, length, flags);
+    CHECK(text);
     return json_string(text);
 }
 

@@ -41,8 +41,7 @@ int e2b_metadata_parse(const struct http_head *head, struct buffer *metadata, st
         if (!text_copy(key, sizeof(key), field->name + prefix_length) || !*key)
             return FAIL(error, ERROR_INVALID, "a key of metadata must have 1 to %d bytes",
                         E2B_METADATA_KEY_MAX);
-        for (char *letter = key; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
+        text_make_lower(key);
         if (!is_printable(field->value))
             return FAIL(error, ERROR_INVALID, "the metadata \"%s\" must be printable ASCII", key);
 

@@ -1,7 +1,5 @@
 #include "api/e2b/id.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
@@ -15,9 +13,8 @@ static bool take_digits(const char *text, char id[E2B_ID_SIZE])
 {
     if (strspn(text, HEX_DIGITS) != E2B_ID_DIGITS)
         return false;
-    for (size_t i = 0; i < E2B_ID_DIGITS; i++)
-        id[i] = (char)tolower((unsigned char)text[i]);
-    id[E2B_ID_DIGITS] = '\0';
+    text_copy(id, E2B_ID_SIZE, text);
+    text_make_lower(id);
     return true;
 }
 

@@ -1,8 +1,6 @@
 /* Secrets: create, list, get, update and delete. No reply holds a value. */
 #include "api/e2b/secrets.h"
 
-#include <ctype.h>
-
 #include "api/common/fields.h"
 #include "api/common/secrets.h"
 #include "api/e2b/control.h"
@@ -34,19 +32,10 @@ static json_t *secret_to_json(const struct secret_record *secret)
     // clang-format on
 }
 
-static char *in_lower_case(const char *text)
-{
-    char *copy = xstrdup(text);
-
-    for (char *at = copy; *at; at++)
-        *at = (char)tolower((uint8_t)*at);
-    return copy;
-}
-
 int e2b_secret_get(struct core *core, const char *tenant, const char *reference,
                    struct secret_record *record, struct error *error)
 {
-    AUTO_FREE char *name = in_lower_case(reference);
+    AUTO_FREE char *name = text_make_lower(xstrdup(reference));
 
     if (id_is_valid(reference, ID_PREFIX))
         return secret_get(core, tenant, text_after(reference, ID_PREFIX), record, error);
@@ -112,7 +101,7 @@ static int create_secret(struct call *call, struct error *error)
         read_request(call->body, true, &request, error) < 0)
         return -1;
 
-    AUTO_FREE char *name = in_lower_case(given);
+    AUTO_FREE char *name = text_make_lower(xstrdup(given));
     if (name[strspn(name, NAME_CHARACTERS)] || text_after(name, ID_PREFIX))
         return FAIL(
             error, ERROR_INVALID,

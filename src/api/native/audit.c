@@ -1,7 +1,6 @@
 /* The audit log: reading a tenant's events, and following them. */
 #include "core/audit.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "api/common/dispatch.h"
@@ -53,11 +52,9 @@ static int read_filters(const struct call *call, struct audit_query *query, char
         !text_equal(source, AUDIT_SOURCE_API))
         return FAIL(error, ERROR_INVALID, "`source` must be %s or %s", AUDIT_SOURCE_GATEWAY,
                     AUDIT_SOURCE_API);
-    memset(lower_id, 0, ID_SIZE);
-    for (size_t i = 0; sandbox_id && sandbox_id[i]; i++)
-        lower_id[i] = (char)tolower((unsigned char)sandbox_id[i]);
-    *query = (struct audit_query){call->tenant, sandbox_id ? lower_id : NULL, .source = source,
-                                  .action = call_query(call, "action")};
+    text_copy(lower_id, ID_SIZE, sandbox_id ?: "");
+    *query = (struct audit_query){call->tenant, sandbox_id ? text_make_lower(lower_id) : NULL,
+                                  .source = source, .action = call_query(call, "action")};
     return 0;
 }
 

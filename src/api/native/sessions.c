@@ -177,18 +177,17 @@ static int check_kind(const char *kind, struct error *error)
 static int list_sessions(struct call *call, struct error *error)
 {
     const char *kind = call_query(call, "kind");
-    uint64_t before = INT64_MAX;
+    int64_t before;
     struct page page;
 
     struct sandbox *sandbox = call_sandbox(call, error);
-    if (!sandbox || check_kind(kind, error) < 0 || page_read(call, &page, error) < 0)
+    if (!sandbox || check_kind(kind, error) < 0 || page_read(call, &page, error) < 0 ||
+        page_ordinal(&page, &before, error) < 0)
         return -1;
-    if (page.after[0] && !text_parse_number(span_of_text(page.after), INT64_MAX, &before))
-        return FAIL(error, ERROR_INVALID, "the cursor is not one of this collection");
 
     /* One more than fits tells whether another page follows. */
     AUTO_FREE struct session_record *records = xzalloc(((size_t)page.limit + 1) * sizeof(*records));
-    int count = store_list_sessions(call->core->store, sandbox->record.id, kind, (int64_t)before,
+    int count = store_list_sessions(call->core->store, sandbox->record.id, kind, before,
                                     page.limit + 1, records, error);
     if (count < 0)
         return -1;

@@ -23,11 +23,6 @@ static json_t *quota_to_json(const struct quota *quota, json_t *(*spell)(uint64_
                      spell(quota->disk_mib));
 }
 
-static json_t *json_count(uint64_t count)
-{
-    return json_integer((json_int_t)count);
-}
-
 static json_t *tenant_to_json(struct core *core, const struct tenant_record *tenant)
 {
     struct quota effective = tenant_effective_quota(core, &tenant->limits);
@@ -42,7 +37,7 @@ static json_t *tenant_to_json(struct core *core, const struct tenant_record *ten
                          "memory_mib", limit_to_json(tenant->limits.memory_mib),
                          "disk_mib", limit_to_json(tenant->limits.disk_mib),
                      "effective_quota", quota_to_json(&effective, json_amount),
-                     "usage", quota_to_json(&usage, json_count),
+                     "usage", quota_to_json(&usage, json_unsigned),
                      "created_at", json_time(tenant->created_ms));
     // clang-format on
 }
