@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/handle.h"
 #include "base/memory.h"
 
 #define FIRST_LEASE_TIMEOUT_MS 30000
@@ -14,15 +15,10 @@ struct lease {
     char ignored;
 };
 
-static void on_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 static void lease_close(struct lease *lease)
 {
     list_remove(&lease->node);
-    uv_close((uv_handle_t *)&lease->pipe, on_closed);
+    uv_close((uv_handle_t *)&lease->pipe, handle_free_owner);
 }
 
 static void on_allocate(uv_handle_t *handle, UNUSED size_t size, uv_buf_t *buffer)

@@ -1,6 +1,7 @@
 #include "core/audit.h"
 
 #include "base/clock.h"
+#include "base/handle.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -131,11 +132,6 @@ void audit_open(struct core *core)
     core->last_ordinal = GREATER(core->last_ordinal, last);
 }
 
-static void on_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 void audit_close(struct core *core)
 {
     struct audit *audit = TAKE(core->audit);
@@ -145,7 +141,7 @@ void audit_close(struct core *core)
     write_batches(core, &audit->batches);
     LIST_EACH (watcher, &audit->watchers, struct audit_watcher, node)
         list_remove(&watcher->node);
-    uv_close((uv_handle_t *)&audit->timer, on_closed);
+    uv_close((uv_handle_t *)&audit->timer, handle_free_owner);
 }
 
 void audit_expire(struct core *core)

@@ -1,6 +1,7 @@
 /* Accepting builds, giving them their turns, and ending them. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/handle.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -27,11 +28,6 @@ static void on_directory_removed(void *directory, const struct error *error)
     free(directory);
 }
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void work_free(struct build_work *work)
 {
     json_t *const values[] = {
@@ -53,7 +49,7 @@ static void work_free(struct build_work *work)
     free((char *)work->config.user);
     free((char *)work->config.workdir);
     job_start(work->core, remove_directory, on_directory_removed, work->directory);
-    uv_close((uv_handle_t *)&work->timer, on_timer_closed);
+    uv_close((uv_handle_t *)&work->timer, handle_free_owner);
 }
 
 static void build_free(struct build *build)

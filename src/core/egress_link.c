@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/handle.h"
 #include "base/memory.h"
 #include "base/socket.h"
 
@@ -123,16 +124,11 @@ void egress_link_finish(struct egress_link *link)
     unix_send(link->socket, buffer_span(&encoded), NULL, 0);
 }
 
-static void on_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 static void on_poll_closed(uv_handle_t *handle)
 {
     struct egress_link *link = handle->data;
 
-    uv_close((uv_handle_t *)&link->rest, on_closed);
+    uv_close((uv_handle_t *)&link->rest, handle_free_owner);
 }
 
 void egress_link_close(struct egress_link *link)

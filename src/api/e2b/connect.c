@@ -1,6 +1,7 @@
 #include "api/e2b/connect.h"
 
 #include "api/common/body.h"
+#include "base/handle.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -267,11 +268,6 @@ static void on_interrupt(void *context)
     rpc_fail_as(&state->rpc, CONNECT_UNAVAILABLE, &error);
 }
 
-static void free_state(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void on_close(void *context)
 {
     struct rpc_state *state = context;
@@ -280,7 +276,7 @@ static void on_close(void *context)
     if (state->watcher)
         state->watcher->on_close(state->context);
     json_decref(state->rpc.request);
-    uv_close((uv_handle_t *)&state->timer, free_state);
+    uv_close((uv_handle_t *)&state->timer, handle_free_owner);
 }
 
 static bool has_type(const struct call *call, const char *type)

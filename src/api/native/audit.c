@@ -1,5 +1,6 @@
 /* The audit log: reading a tenant's events, and following them. */
 #include "core/audit.h"
+#include "base/handle.h"
 
 #include <inttypes.h>
 
@@ -144,17 +145,12 @@ static void on_drain(void *context)
     uv_timer_start(&follower->timer, catch_up, 0, 0);
 }
 
-static void free_follower(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void on_close(void *context)
 {
     struct follower *follower = context;
 
     list_remove(&follower->watcher.node);
-    uv_close((uv_handle_t *)&follower->timer, free_follower);
+    uv_close((uv_handle_t *)&follower->timer, handle_free_owner);
 }
 
 static int follow_events(struct call *call, struct error *error)

@@ -4,6 +4,7 @@
 #include "api/native/prefer.h"
 #include "api/native/routes.h"
 #include "base/clock.h"
+#include "base/handle.h"
 #include "base/memory.h"
 #include "core/operation.h"
 
@@ -152,17 +153,12 @@ static void on_wait_elapsed(uv_timer_t *timer)
     reply_unfinished(timer->data);
 }
 
-static void free_wait(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void end_wait(void *context)
 {
     struct wait *wait = context;
 
     operation_cancel_wait(&wait->waiter);
-    uv_close((uv_handle_t *)&wait->timer, free_wait);
+    uv_close((uv_handle_t *)&wait->timer, handle_free_owner);
 }
 
 static int reply_when_preferred(struct call *call, const struct operation_record *operation,

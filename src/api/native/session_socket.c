@@ -3,6 +3,7 @@
 #include "api/native/client_frame.h"
 #include "api/native/port_socket.h"
 #include "api/native/relay.h"
+#include "base/handle.h"
 #include "base/memory.h"
 #include "core/input.h"
 
@@ -121,11 +122,6 @@ static void on_exited(struct relay *relay)
         uv_timer_start(&socket->deadline, on_answers_overdue, LAST_ANSWERS_MS, 0);
 }
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void on_close(void *context)
 {
     struct session_socket *socket = context;
@@ -133,7 +129,7 @@ static void on_close(void *context)
     set_anonymous(socket, false);
     input_free(socket->input);
     relay_release(&socket->relay);
-    uv_close((uv_handle_t *)&socket->deadline, on_timer_closed);
+    uv_close((uv_handle_t *)&socket->deadline, handle_free_owner);
 }
 
 static void attach(struct session_socket *socket, const struct session_record *session)
