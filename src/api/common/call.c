@@ -1,6 +1,7 @@
 #include "api/common/call.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -20,6 +21,26 @@ const char *call_header(const struct call *call, const char *name)
 const char *call_query(const struct call *call, const char *name)
 {
     return http_target_parameter(http_request_target(call->exchange), name);
+}
+
+int call_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
+                      uint64_t *value, struct error *error)
+{
+    const char *text = call_query(call, name);
+
+    if (text && (!text_parse_number(span_of_text(text), max, value) || *value < min))
+        return FAIL(error, ERROR_INVALID,
+                    "`%s` must be a whole number from %" PRIu64 " to %" PRIu64, name, min, max);
+    return 0;
+}
+
+int call_last_event_id(const struct call *call, uint64_t max, uint64_t *value, struct error *error)
+{
+    const char *text = call_header(call, "Last-Event-ID");
+
+    if (text && !text_parse_number(span_of_text(text), max, value))
+        return FAIL(error, ERROR_INVALID, "Last-Event-ID is not the id of an event");
+    return 0;
 }
 
 const char *call_bearer_token(const struct call *call)

@@ -64,6 +64,10 @@ struct call {
 /* These two return NULL for what is absent. */
 const char *call_header(const struct call *call, const char *name);
 const char *call_query(const struct call *call, const char *name);
+/* These two leave *value as it was if the request does not give one. */
+int call_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
+                      uint64_t *value, struct error *error);
+int call_last_event_id(const struct call *call, uint64_t max, uint64_t *value, struct error *error);
 /* The token of "Authorization: Bearer", or NULL. */
 const char *call_bearer_token(const struct call *call);
 /* What follows "<port>-<id>." in the host of a guest port. The caller frees it. */

@@ -58,7 +58,7 @@ static int receive_files(struct call *call, struct error *error)
     char signature[TOKEN_SIZE];
     uint64_t end_ms = 0;
 
-    if (!name || e2b_query_number(call, "expires", 0, INT64_MAX, &end_ms, error) < 0)
+    if (!name || call_query_number(call, "expires", 0, INT64_MAX, &end_ms, error) < 0)
         return -1;
     sign(call, tenant ? tenant : "", name, end_ms, signature);
     if (!tenant || !token_equal(call_query(call, "signature"), signature) ||

@@ -152,7 +152,7 @@ static int get_status(struct call *call, struct error *error)
     AUTO_FREE char *id = xprintf(BUILD_ID_PREFIX "%s", call_parameter(call, "build_id"));
     uint64_t offset = 0;
 
-    if (e2b_query_number(call, "logsOffset", 0, INT64_MAX, &offset, error) < 0)
+    if (call_query_number(call, "logsOffset", 0, INT64_MAX, &offset, error) < 0)
         return -1;
 
     const struct build *build = build_find(call->core, call->tenant, id, error);

@@ -1,7 +1,5 @@
 #include "api/e2b/control.h"
 
-#include <inttypes.h>
-
 #include "api/common/dispatch.h"
 #include "api/e2b/describe.h"
 #include "api/e2b/sandbox_fields.h"
@@ -150,17 +148,6 @@ struct sandbox *e2b_sandbox_of(const struct call *call, const struct operation_r
 int64_t e2b_default_timeout(const struct call *call)
 {
     return text_after(call->route->path, "/v2/") ? E2B_TIMEOUT_DEFAULT : E2B_OLD_TIMEOUT_DEFAULT;
-}
-
-int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
-                     uint64_t *value, struct error *error)
-{
-    const char *text = call_query(call, name);
-
-    if (text && (!text_parse_number(span_of_text(text), max, value) || *value < min))
-        return FAIL(error, ERROR_INVALID,
-                    "`%s` must be a whole number from %" PRIu64 " to %" PRIu64, name, min, max);
-    return 0;
 }
 
 json_t *e2b_json_as_text(const json_t *value)

@@ -35,10 +35,6 @@ int64_t e2b_default_timeout(const struct call *call);
 /* Lets it run this long, from now or from its wake. It never shortens, and never adds a timeout. */
 int e2b_extend(const struct sandbox *sandbox, int64_t length_ms, struct error *error);
 
-/* An absent parameter leaves *value as it was. */
-int e2b_query_number(const struct call *call, const char *name, uint64_t min, uint64_t max,
-                     uint64_t *value, struct error *error);
-
 /* A new string that holds the value's JSON. */
 json_t *e2b_json_as_text(const json_t *value);
 /* A copy of an object, with every value a string, as E2B's maps have them. `map` may be NULL. */

@@ -71,8 +71,8 @@ static int run_search(struct call *call, struct search *search, const char *from
     char native_id[ID_SIZE];
 
     search->limit = ENTRIES_MAX;
-    if (e2b_query_number(call, from, 0, latest_ms, &from_ms, error) < 0 ||
-        e2b_query_number(call, "limit", 0, ENTRIES_MAX, &search->limit, error) < 0)
+    if (call_query_number(call, from, 0, latest_ms, &from_ms, error) < 0 ||
+        call_query_number(call, "limit", 0, ENTRIES_MAX, &search->limit, error) < 0)
         return -1;
     if (!e2b_id_parse(id, SANDBOX_ID_PREFIX, native_id))
         return FAIL(error, ERROR_NOT_FOUND, "there is no sandbox %s", id);

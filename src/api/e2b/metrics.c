@@ -27,8 +27,8 @@ static int get_history(struct call *call, struct error *error)
     uint64_t first_second = 0;
     uint64_t last_second = INT64_MAX;
 
-    if (!sandbox || e2b_query_number(call, "start", 0, INT64_MAX, &first_second, error) < 0 ||
-        e2b_query_number(call, "end", 0, INT64_MAX, &last_second, error) < 0)
+    if (!sandbox || call_query_number(call, "start", 0, INT64_MAX, &first_second, error) < 0 ||
+        call_query_number(call, "end", 0, INT64_MAX, &last_second, error) < 0)
         return -1;
 
     const struct usage *usage = usage_watch(sandbox);

@@ -15,7 +15,7 @@ int e2b_page_read(const struct call *call, struct e2b_page *page, struct error *
     const char *token = call_query(call, "nextToken");
     uint64_t limit = E2B_PAGE_LIMIT_MAX;
 
-    if (e2b_query_number(call, "limit", 1, E2B_PAGE_LIMIT_MAX, &limit, error) < 0)
+    if (call_query_number(call, "limit", 1, E2B_PAGE_LIMIT_MAX, &limit, error) < 0)
         return -1;
     *page = (struct e2b_page){.limit = (int)limit};
     if (token && *token && !cursor_decode(call->route->path, token, page->after))

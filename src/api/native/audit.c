@@ -157,11 +157,10 @@ static int follow_events(struct call *call, struct error *error)
 {
     static const struct call_watcher watcher = {.on_drain = on_drain, .on_close = on_close};
     AUTO_FREE struct follower *follower = NEW(struct follower);
-    const char *last_seen = call_header(call, "Last-Event-ID");
     uint64_t after = (uint64_t)call->core->last_ordinal;
 
-    if (last_seen && !text_parse_number(span_of_text(last_seen), after, &after))
-        return FAIL(error, ERROR_INVALID, "Last-Event-ID is not the id of an event");
+    if (call_last_event_id(call, after, &after, error) < 0)
+        return -1;
     follower->watcher = (struct audit_watcher){.tenant = call->tenant, .on_event = on_event};
     if (read_filters(call, &follower->wanted, follower->sandbox_id, error) < 0 ||
         audit_watch(call->core, &follower->watcher, error) < 0)

@@ -164,14 +164,11 @@ static void on_close(void *context)
 static int follow_build(struct call *call, struct error *error)
 {
     static const struct call_watcher watcher = {.on_drain = on_drain, .on_close = on_close};
-    const char *last_seen = call_header(call, "Last-Event-ID");
     struct build *build = call_build(call, error);
     uint64_t next_line = 0;
 
-    if (!build)
+    if (!build || call_last_event_id(call, INT64_MAX, &next_line, error) < 0)
         return -1;
-    if (last_seen && !text_parse_number(span_of_text(last_seen), INT64_MAX, &next_line))
-        return FAIL(error, ERROR_INVALID, "Last-Event-ID is not the id of an event");
 
     struct follower *follower = NEW(struct follower);
     *follower = (struct follower){{.on_change = on_change}, call, build, next_line};

@@ -7,13 +7,11 @@
 
 int page_read(const struct call *call, struct page *page, struct error *error)
 {
-    const char *limit_text = call_query(call, "limit");
     const char *cursor = call_query(call, "cursor");
     uint64_t limit = 0;
 
-    if (limit_text && !text_parse_number(span_of_text(limit_text), LIMIT_PARAMETER_MAX, &limit))
-        return FAIL(error, ERROR_INVALID, "`limit` must be a whole number from 0 to %d",
-                    LIMIT_PARAMETER_MAX);
+    if (call_query_number(call, "limit", 0, LIMIT_PARAMETER_MAX, &limit, error) < 0)
+        return -1;
     *page = (struct page){.limit = limit ? (int)LESSER(limit, PAGE_LIMIT_MAX) : PAGE_LIMIT_DEFAULT};
     if (cursor && !cursor_decode(call->route->path, cursor, page->after))
         return FAIL(error, ERROR_INVALID, "`cursor` is not a `next_cursor` of this collection");

@@ -192,16 +192,6 @@ static void on_end(void *owner, const struct attachment_outcome *outcome)
     }
 }
 
-int relay_read_last_event_id(const struct call *call, uint64_t *id, struct error *error)
-{
-    const char *text = call_header(call, "Last-Event-ID");
-
-    *id = 0;
-    if (text && !text_parse_number(span_of_text(text), INT64_MAX, id))
-        return FAIL(error, ERROR_INVALID, "Last-Event-ID must be a number from 0 to 2^63-1");
-    return 0;
-}
-
 int relay_attach(struct relay *relay, const struct session_record *session, uint64_t last_event_id,
                  struct error *error)
 {
@@ -261,10 +251,10 @@ int relay_as_events(struct call *call, const struct session_record *session, int
                                                 .on_close = on_events_close};
     AUTO_JSON json_t *leading = leading_frame;
     AUTO_FREE struct relay *relay = NEW(struct relay);
-    uint64_t last_event_id;
+    uint64_t last_event_id = 0;
 
     relay->call = call;
-    if (relay_read_last_event_id(call, &last_event_id, error) < 0 ||
+    if (call_last_event_id(call, INT64_MAX, &last_event_id, error) < 0 ||
         relay_attach(relay, session, last_event_id, error) < 0)
         return -1;
     sse_start(call->exchange, status);

@@ -23,9 +23,6 @@ struct relay {
     bool has_ended;
 };
 
-/* The header's value, or 0 without it. */
-int relay_read_last_event_id(const struct call *call, uint64_t *id, struct error *error);
-
 /* Sends nothing, so that the caller can still refuse. Call relay_greet before returning. */
 int relay_attach(struct relay *relay, const struct session_record *session, uint64_t last_event_id,
                  struct error *error);

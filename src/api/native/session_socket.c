@@ -281,9 +281,9 @@ int session_socket_start(struct call *call, const struct session_record *session
         .on_message = on_message,
         .on_close = on_close,
     };
-    uint64_t last_event_id;
+    uint64_t last_event_id = 0;
 
-    if (relay_read_last_event_id(call, &last_event_id, error) < 0 ||
+    if (call_last_event_id(call, INT64_MAX, &last_event_id, error) < 0 ||
         call_accept_websocket(call, protocol, CLIENT_FRAME_MAX, error) < 0)
         return -1;
 

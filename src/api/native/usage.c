@@ -35,22 +35,12 @@ static json_t *usage_to_json(const struct sandbox *sandbox, size_t last)
     return json_pack("{ss so}", "sandbox_id", sandbox->record.id, "samples", samples);
 }
 
-static int read_last(const struct call *call, int most, uint64_t *last, struct error *error)
-{
-    const char *text = call_query(call, "last");
-
-    *last = (uint64_t)most;
-    if (text && (!text_parse_number(span_of_text(text), (uint64_t)most, last) || *last == 0))
-        return FAIL(error, ERROR_INVALID, "`last` must be a whole number from 1 to %d", most);
-    return 0;
-}
-
 static int get_usage(struct call *call, struct error *error)
 {
     const struct sandbox *sandbox = call_sandbox(call, error);
-    uint64_t last;
+    uint64_t last = USAGE_SAMPLES_MAX;
 
-    if (!sandbox || read_last(call, USAGE_SAMPLES_MAX, &last, error) < 0)
+    if (!sandbox || call_query_number(call, "last", 1, USAGE_SAMPLES_MAX, &last, error) < 0)
         return -1;
     return call_reply(call, 200, usage_to_json(sandbox, last));
 }
@@ -62,9 +52,9 @@ static int list_usage(struct call *call, struct error *error)
     AUTO_FREE char *ids = xstrdup(list ? list : "");
     AUTO_JSON json_t *data = json_array();
     size_t asked = 0;
-    uint64_t last;
+    uint64_t last = SAMPLES_OF_EACH_MAX;
 
-    if (read_last(call, SAMPLES_OF_EACH_MAX, &last, error) < 0)
+    if (call_query_number(call, "last", 1, SAMPLES_OF_EACH_MAX, &last, error) < 0)
         return -1;
     for (char *rest = ids; rest;) {
         char *id = strsep(&rest, ",");
