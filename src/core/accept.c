@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/audit.h"
 #include "core/blueprint.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
@@ -362,5 +363,19 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
     if (kind == OPERATION_SUSPEND && !operation->arguments.is_automatic)
         maintenance_forget(sandbox);
     begin(sandbox, operation);
+    return 0;
+}
+
+int sandbox_act_unasked(struct sandbox *sandbox, enum operation_kind kind, const char *cause,
+                        struct operation_record *operation, struct error *error)
+{
+    static const struct operation_arguments automatic = {.is_automatic = true};
+    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(kind));
+    struct core *core = sandbox->core;
+
+    if (sandbox_act(sandbox, kind, &automatic, NULL, operation, error) < 0)
+        return -1;
+    audit_action(core, operation->tenant, operation->sandbox_id, action,
+                 json_pack("{ss ss}", "target", operation->id, "reason", cause));
     return 0;
 }

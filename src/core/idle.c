@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "core/audit.h"
 #include "core/lifecycle.h"
 #include "core/terms.h"
 #include "core/usage.h"
@@ -220,21 +219,6 @@ void idle_schedule(struct sandbox *sandbox)
                             is_busy(sandbox) ? ALARM_NEVER : next_action_ms(sandbox)));
 }
 
-/* The sandbox may be gone afterwards. */
-static int act(struct sandbox *sandbox, enum operation_kind kind, const char *cause,
-               struct operation_record *operation, struct error *error)
-{
-    static const struct operation_arguments automatic = {.is_automatic = true};
-    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(kind));
-    struct core *core = sandbox->core;
-
-    if (sandbox_act(sandbox, kind, &automatic, NULL, operation, error) < 0)
-        return -1;
-    audit_action(core, operation->tenant, operation->sandbox_id, action,
-                 json_pack("{ss ss}", "target", operation->id, "reason", cause));
-    return 0;
-}
-
 static void try_action(struct sandbox *sandbox, enum idle_action action, int64_t now_ms)
 {
     struct idle *idle = &sandbox->idle;
@@ -242,7 +226,7 @@ static void try_action(struct sandbox *sandbox, enum idle_action action, int64_t
     struct error error;
 
     idle->tries[action] = (struct idle_tries){count_tries(sandbox, action, now_ms) + 1, now_ms};
-    if (act(sandbox, operation_kinds[action], "idle", &operation, &error) < 0) {
+    if (sandbox_act_unasked(sandbox, operation_kinds[action], "idle", &operation, &error) < 0) {
         log_warning("cannot %s %s, which is idle: %s", idle_action_names[action],
                     sandbox->record.id, error.message);
         idle_schedule(sandbox);
@@ -321,7 +305,8 @@ int idle_wake(struct sandbox *sandbox, enum activity activity, struct error *err
         return FAIL(error, ERROR_UNAVAILABLE, "the server is stopping");
     if (maintenance_check(sandbox->core, error) < 0)
         return -1;
-    return act(sandbox, OPERATION_WAKE, activity_names[activity], &operation, error);
+    return sandbox_act_unasked(sandbox, OPERATION_WAKE, activity_names[activity], &operation,
+                               error);
 }
 
 /* Without fresh clocks, these would be undone by the rule that they have just overcome. */

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/audit.h"
 #include "core/lifecycle.h"
 #include "core/pool.h"
 #include "core/terms.h"
@@ -116,18 +115,14 @@ static void on_suspended(struct operation_waiter *waiter, const struct operation
 /* Returns whether its waiter will hear of the end. */
 static bool act(struct absentee *absentee, struct sandbox *sandbox, enum operation_kind kind)
 {
-    static const struct operation_arguments automatic = {.is_automatic = true};
-    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(kind));
     struct operation_record operation;
     struct error error;
 
     operation_cancel_wait(&absentee->waiter);
-    if (sandbox_act(sandbox, kind, &automatic, NULL, &operation, &error) < 0) {
+    if (sandbox_act_unasked(sandbox, kind, "maintenance", &operation, &error) < 0) {
         note_failure(absentee, error.message);
         return false;
     }
-    audit_action(absentee->core, operation.tenant, operation.sandbox_id, action,
-                 json_pack("{ss ss}", "target", operation.id, "reason", "maintenance"));
     if (operation.error_code)
         note_failure(absentee, operation.error_message);
     return operation_wait(absentee->core, &operation, &absentee->waiter);

@@ -87,6 +87,10 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
                 const struct operation_arguments *arguments, const struct idempotency *idempotency,
                 struct operation_record *operation, struct error *error);
 
+/* The same for the server's own reason, which goes into the audit log. It may free the sandbox. */
+int sandbox_act_unasked(struct sandbox *sandbox, enum operation_kind kind, const char *cause,
+                        struct operation_record *operation, struct error *error);
+
 /* How many sandboxes its queued forks have yet to make. */
 uint32_t sandbox_expected_children(const struct sandbox *sandbox);
 

@@ -183,6 +183,13 @@ void call_audit(struct call *call, const char *action, const char *sandbox_id, j
     audit_action(call->core, call->tenant, sandbox_id, action, details);
 }
 
+void call_audit_operation(struct call *call, const struct operation_record *operation)
+{
+    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
+
+    call_audit(call, action, operation->sandbox_id, json_pack("{ss}", "target", operation->id));
+}
+
 int call_reply(struct call *call, int status, json_t *body)
 {
     AUTO_BUFFER struct buffer text = {0};

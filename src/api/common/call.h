@@ -93,6 +93,7 @@ int call_find_replay(struct call *call, char result[ID_SIZE], struct error *erro
 
 /* Logs a change that the caller's key has made. `sandbox_id` may be NULL. Takes over `details`. */
 void call_audit(struct call *call, const char *action, const char *sandbox_id, json_t *details);
+void call_audit_operation(struct call *call, const struct operation_record *operation);
 
 /* The reply. */
 

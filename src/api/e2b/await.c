@@ -39,10 +39,9 @@ int e2b_await(struct call *call, const struct operation_record *operation, e2b_c
               struct error *error)
 {
     static const struct call_watcher watcher = {.on_close = abandon_wait};
-    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
     AUTO_FREE struct wait *wait = NEW(struct wait);
 
-    call_audit(call, action, operation->sandbox_id, json_pack("{ss}", "target", operation->id));
+    call_audit_operation(call, operation);
     *wait = (struct wait){call, then, .waiter.on_complete = on_complete};
     if (!operation_wait(call->core, operation, &wait->waiter))
         return conclude(wait, operation, error);

@@ -44,11 +44,9 @@ static void release_wait(void *work)
 
 static int await(struct task *task, const struct operation_record *operation, continuation *then)
 {
-    AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation->kind));
     struct wait *wait = NEW(struct wait);
 
-    call_audit(task->call, action, operation->sandbox_id,
-               json_pack("{ss}", "target", operation->id));
+    call_audit_operation(task->call, operation);
     *wait = (struct wait){task, then, .waiter.on_complete = on_complete};
     task->work = wait;
     task->release_work = release_wait;

@@ -197,11 +197,8 @@ int operation_accept(struct call *call, operation_starter *start, struct error *
     if ((is_replay ? operation_get(call->core, call->tenant, earlier_id, &operation, error)
                    : start(call, &operation, error)) < 0)
         return -1;
-    if (!is_replay) {
-        AUTO_FREE char *action = xprintf("sandbox.%s", operation_kind_name(operation.kind));
-
-        call_audit(call, action, operation.sandbox_id, json_pack("{ss}", "target", operation.id));
-    }
+    if (!is_replay)
+        call_audit_operation(call, &operation);
     return reply_when_preferred(call, &operation, reply_accepted);
 }
 
