@@ -1,6 +1,7 @@
 #include "api/common/secrets.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "core/egress.h"
 
 void call_audit_secret(struct call *call, const char *action, const struct secret_record *secret)
@@ -46,4 +47,29 @@ int call_reply_when_in_force(struct call *call, json_t *body)
     if (!egress_refresh_tenant(call->core, call->tenant, &pending->refresh))
         on_in_force(&pending->refresh);
     return 0;
+}
+
+int call_delete_secret(struct call *call, struct secret_record *secret, struct error *error)
+{
+    if (secret_delete(call->core, secret, error) < 0)
+        return -1;
+    call_audit_secret(call, "secret.delete", secret);
+    return call_reply_when_in_force(call, NULL);
+}
+
+json_t *call_list_secrets(const struct call *call, const char *after, int limit,
+                          json_t *(*describe)(const struct secret_record *secret),
+                          char next[SECRET_NAME_SIZE], struct error *error)
+{
+    AUTO_FREE struct secret_record *secrets = xzalloc(sizeof(*secrets) * (size_t)(limit + 1));
+    int count =
+        store_list_secrets(call->core->store, call->tenant, after, limit + 1, secrets, error);
+    json_t *items = count < 0 ? NULL : json_array();
+
+    for (int i = 0; i < LESSER(count, limit); i++)
+        json_array_append_new(items, describe(&secrets[i]));
+    text_copy(next, SECRET_NAME_SIZE, count > limit ? secrets[limit - 1].name : "");
+    for (int i = 0; i <= limit; i++)
+        secret_record_release(&secrets[i]);
+    return items;
 }

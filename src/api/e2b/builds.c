@@ -6,6 +6,7 @@
 #include "api/e2b/build_fields.h"
 #include "api/e2b/control.h"
 #include "api/e2b/members.h"
+#include "api/e2b/sandbox_fields.h"
 #include "api/e2b/snapshots.h"
 #include "api/e2b/tags.h"
 #include "api/e2b/templates.h"
@@ -31,18 +32,12 @@ static json_t *announced(const struct call *call)
 /* A template's image takes none of a sandbox's disk, so all of that is free. */
 static int read_shape(json_t *body, struct shape *shape, struct error *error)
 {
-    const struct shape min = SHAPE_MIN;
-    const struct shape max = SHAPE_MAX;
-    int64_t vcpu = 0;
-    int64_t memory_mib = 0;
     int64_t free_mib = 0;
 
-    if (field_integer(body, "cpuCount", min.vcpu, max.vcpu, &vcpu, error) < 0 ||
-        field_integer(body, "memoryMB", min.memory_mib, max.memory_mib, &memory_mib, error) < 0 ||
-        field_integer(body, "minFreeDiskMb", 0, max.disk_mib, &free_mib, error) < 0)
+    if (e2b_shape_read(body, shape, error) < 0 ||
+        field_integer(body, "minFreeDiskMb", 0, SHAPE_MAX.disk_mib, &free_mib, error) < 0)
         return -1;
-    *shape = (struct shape){(uint32_t)vcpu, (uint32_t)memory_mib,
-                            free_mib > SHAPE_DEFAULT.disk_mib ? (uint32_t)free_mib : 0};
+    shape->disk_mib = free_mib > SHAPE_DEFAULT.disk_mib ? (uint32_t)free_mib : 0;
     return 0;
 }
 

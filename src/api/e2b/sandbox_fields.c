@@ -29,7 +29,7 @@ int e2b_retention_read(json_t *body, int64_t *retention_ms, struct error *error)
     return 0;
 }
 
-static int read_shape(json_t *body, struct shape *shape, struct error *error)
+int e2b_shape_read(json_t *body, struct shape *shape, struct error *error)
 {
     int64_t vcpu = 0;
     int64_t memory_mib = 0;
@@ -110,7 +110,7 @@ int e2b_create_read(json_t *body, int64_t default_seconds, struct e2b_create *cr
         field_text(body, "templateID", 1, TEMPLATE_NAME_MAX, &create->template_name, error) < 0 ||
         field_env(body, "envVars", ENV_NAMES_ANY, &create->env, error) < 0 ||
         field_metadata(body, "metadata", &create->metadata, error) < 0 ||
-        read_shape(body, &create->shape, error) < 0 ||
+        e2b_shape_read(body, &create->shape, error) < 0 ||
         e2b_retention_read(body, &create->terms.retention_ms, error) < 0 ||
         e2b_timeout_read(body, default_seconds, &create->terms.length_ms, error) < 0 ||
         read_ending(body, &create->terms, error) < 0)

@@ -25,6 +25,8 @@ int e2b_create_read(json_t *body, int64_t default_seconds, struct e2b_create *cr
                     struct error *error);
 int e2b_timeout_read(json_t *body, int64_t default_seconds, int64_t *length_ms,
                      struct error *error);
+/* `cpuCount` and `memoryMB`. */
+int e2b_shape_read(json_t *body, struct shape *shape, struct error *error);
 /* 0 for none. */
 int e2b_retention_read(json_t *body, int64_t *retention_ms, struct error *error);
 

@@ -133,10 +133,7 @@ static int delete_secret(struct call *call, struct error *error)
 {
     AUTO_SECRET struct secret_record secret = {0};
 
-    if (find_secret(call, &secret, error) < 0 || secret_delete(call->core, &secret, error) < 0)
-        return -1;
-    call_audit_secret(call, "secret.delete", &secret);
-    return call_reply_when_in_force(call, NULL);
+    return find_secret(call, &secret, error) < 0 ? -1 : call_delete_secret(call, &secret, error);
 }
 
 static int get_secret(struct call *call, struct error *error)
@@ -149,7 +146,7 @@ static int get_secret(struct call *call, struct error *error)
 
 static int list_secrets(struct call *call, struct error *error)
 {
-    struct secret_record secrets[E2B_PAGE_LIMIT_MAX + 1] = {0};
+    char next[SECRET_NAME_SIZE];
     struct e2b_page page;
 
     if (e2b_check_filters(http_request_target(call->exchange), MEMBERS("limit", "nextToken"),
@@ -157,18 +154,8 @@ static int list_secrets(struct call *call, struct error *error)
         e2b_page_read(call, &page, error) < 0)
         return -1;
 
-    int count = store_list_secrets(call->core->store, call->tenant, page.after, page.limit + 1,
-                                   secrets, error);
-    if (count >= 0) {
-        json_t *items = json_array();
-
-        for (int i = 0; i < LESSER(count, page.limit); i++)
-            json_array_append_new(items, secret_to_json(&secrets[i]));
-        e2b_page_reply(call, items, count > page.limit ? secrets[page.limit - 1].name : NULL);
-    }
-    for (int i = 0; i <= page.limit; i++)
-        secret_record_release(&secrets[i]);
-    return count < 0 ? -1 : 0;
+    json_t *items = call_list_secrets(call, page.after, page.limit, secret_to_json, next, error);
+    return items ? e2b_page_reply(call, items, *next ? next : NULL) : -1;
 }
 
 const struct route e2b_secret_routes[] = {

@@ -133,10 +133,7 @@ static int delete_secret(struct call *call, struct error *error)
 {
     AUTO_SECRET struct secret_record secret = {0};
 
-    if (find_secret(call, &secret, error) < 0 || secret_delete(call->core, &secret, error) < 0)
-        return -1;
-    call_audit_secret(call, "secret.delete", &secret);
-    return call_reply_when_in_force(call, NULL);
+    return find_secret(call, &secret, error) < 0 ? -1 : call_delete_secret(call, &secret, error);
 }
 
 static int get_secret(struct call *call, struct error *error)
@@ -150,24 +147,14 @@ static int get_secret(struct call *call, struct error *error)
 
 static int list_secrets(struct call *call, struct error *error)
 {
+    char next[SECRET_NAME_SIZE];
     struct page page;
 
     if (page_read(call, &page, error) < 0)
         return -1;
 
-    AUTO_FREE struct secret_record *secrets = xzalloc(sizeof(*secrets) * (size_t)(page.limit + 1));
-    int count = store_list_secrets(call->core->store, call->tenant, page.after, page.limit + 1,
-                                   secrets, error);
-    if (count >= 0) {
-        json_t *data = json_array();
-
-        for (int i = 0; i < LESSER(count, page.limit); i++)
-            json_array_append_new(data, secret_to_json(&secrets[i]));
-        page_reply(call, data, count > page.limit ? secrets[page.limit - 1].name : NULL);
-    }
-    for (int i = 0; i <= page.limit; i++)
-        secret_record_release(&secrets[i]);
-    return count < 0 ? -1 : 0;
+    json_t *items = call_list_secrets(call, page.after, page.limit, secret_to_json, next, error);
+    return items ? page_reply(call, items, *next ? next : NULL) : -1;
 }
 
 const struct route secret_routes[] = {
