@@ -1,16 +1,13 @@
 #include "api/common/call.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/audit.h"
 
-#define IDEMPOTENCY_KEY_MAX 1024
 #define RETRY_AFTER_SECONDS "2"
 
 const char *call_header(const struct call *call, const char *name)
@@ -115,68 +112,6 @@ static int append_to_buffer(const char *text, size_t length, void *buffer)
     return 0;
 }
 
-static bool is_idempotency_key(const char *key)
-{
-    size_t length = 0;
-
-    while (isprint((unsigned char)key[length]) || key[length] == '\t')
-        length++;
-    return !key[length] && length >= 1 && length <= IDEMPOTENCY_KEY_MAX;
-}
-
-/* Spacing, the order of keys and fields that are null make no difference. */
-static void fingerprint_request(const struct call *call, char fingerprint[SHA256_HEX_SIZE])
-{
-    const struct http_target *target = http_request_target(call->exchange);
-    AUTO_BUFFER struct buffer request = {0};
-    AUTO_JSON json_t *fields = json_object();
-    const char *name;
-    json_t *value;
-
-    for (size_t i = 0; i < ROUTE_PARAMETERS_MAX && call->match.values[i]; i++)
-        buffer_append(&request, call->match.values[i], strlen(call->match.values[i]) + 1);
-    for (size_t i = 0; i < target->parameter_count; i++) {
-        const struct http_parameter *parameter = &target->parameters[i];
-
-        buffer_append(&request, parameter->name, strlen(parameter->name) + 1);
-        buffer_append(&request, parameter->value, strlen(parameter->value) + 1);
-    }
-    json_object_foreach (call->body, name, value) {
-        if (!json_is_null(value))
-            json_object_set(fields, name, value);
-    }
-    CHECK(json_dump_callback(fields, append_to_buffer, &request, JSON_COMPACT | JSON_SORT_KEYS) ==
-          0);
-    sha256_hex(fingerprint, buffer_span(&request));
-}
-
-int call_find_replay(struct call *call, char result[ID_SIZE], struct error *error)
-{
-    const char *key = call_header(call, "Idempotency-Key");
-
-    if (!key)
-        return 0;
-    if (!is_idempotency_key(key))
-        return FAIL(error, ERROR_INVALID,
-                    "Idempotency-Key must be 1 to %d bytes of printable ASCII",
-                    IDEMPOTENCY_KEY_MAX);
-    if (!call->idempotency) {
-        call->idempotency_route = xprintf("%s %s", call->route->method, call->route->path);
-        call->idempotency_storage = (struct idempotency){
-            .tenant = call->tenant,
-            .route = call->idempotency_route,
-            .key = key,
-        };
-        fingerprint_request(call, call->idempotency_storage.fingerprint);
-        call->idempotency = &call->idempotency_storage;
-    }
-
-    int found = store_find_idempotent(call->core->store, call->idempotency, result, error);
-    if (found < 0 && error->code == ERROR_CONFLICT)
-        error->code = ERROR_KEY_REUSED;
-    return found;
-}
-
 void call_audit(struct call *call, const char *action, const char *sandbox_id, json_t *details)
 {
     json_object_set_new(details, "key_id", json_string(call->key.id));
@@ -243,40 +178,4 @@ int call_accept_websocket(struct call *call, const char *protocol, size_t messag
     const struct websocket_options options = {protocol, message_max, forward_message};
 
     return websocket_accept(call->exchange, &options, error);
-}
-
-json_t *json_time(int64_t wall_ms)
-{
-    char text[TIMESTAMP_SIZE];
-
-    if (wall_ms == 0)
-        return json_null();
-    clock_format(text, wall_ms);
-    return json_string(text);
-}
-
-json_t *json_text(const char *text)
-{
-    if (!text)
-        return json_null();
-
-    AUTO_FREE char *repaired = xstrdup(text);
-    text_make_utf8(repaired);
-    return json_string(repaired);
-}
-
-json_t *json_unsigned(uint64_t number)
-{
-    return json_integer((json_int_t)LESSER(number, INT64_MAX));
-}
-
-json_t *json_amount(uint64_t amount)
-{
-    return amount ? json_unsigned(amount) : json_null();
-}
-
-json_t *json_shape(struct shape shape)
-{
-    return json_pack("{so so so}", "vcpu", json_amount(shape.vcpu), "memory_mib",
-                     json_amount(shape.memory_mib), "disk_mib", json_amount(shape.disk_mib));
 }

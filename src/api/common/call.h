@@ -10,6 +10,7 @@
 #include "api/common/api.h"
 #include "api/common/errors.h"
 #include "api/common/route.h"
+#include "api/common/values.h"
 #include "core/sandbox.h"
 #include "core/tenant.h"
 #include "http/websocket.h"
@@ -109,10 +110,3 @@ void call_watch(struct call *call, const struct call_watcher *watcher, void *con
 /* As websocket_accept. Messages go to the watcher. */
 int call_accept_websocket(struct call *call, const char *protocol, size_t message_max,
                           struct error *error);
-
-/* Values for replies. 0 and NULL are null. Bytes of text that are not UTF-8 become '?'. */
-json_t *json_time(int64_t wall_ms);
-json_t *json_text(const char *text);
-json_t *json_unsigned(uint64_t number);
-json_t *json_amount(uint64_t amount);
-json_t *json_shape(struct shape shape);

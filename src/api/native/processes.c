@@ -1,4 +1,4 @@
-/* Processes and statistics. The guest alone knows them, whichever API started a process. */
+/* Processes. The guest alone knows them, whichever API started one. */
 #include <signal.h>
 
 #include "api/common/fields.h"
@@ -10,8 +10,6 @@
 #include "api/native/routes.h"
 #include "base/memory.h"
 #include "base/string_list.h"
-
-#define CPU_PERIOD_US 100000
 
 static json_t *text_or_null(const char *text)
 {
@@ -151,61 +149,10 @@ static int signal_process(struct call *call, struct error *error)
     return send_signal(call, (uint32_t)number, false, error);
 }
 
-static int reply_with_stats(struct inquiry *inquiry, const struct message *reply,
-                            struct error *error)
-{
-    struct sandbox *sandbox = call_sandbox(inquiry->call, error);
-    if (!sandbox)
-        return -1;
-
-    const struct egress_message *gateway = egress_counters(sandbox);
-    const struct egress_message traffic = gateway ? *gateway : (struct egress_message){0};
-    const struct {
-        const char *name;
-        uint64_t value;
-    } measures[] = {
-        {"memory_max", reply->usage.memory_total},
-        {"memory_current", reply->usage.memory_used},
-        {"pids_max", reply->usage.pids_max},
-        {"pids_current", reply->usage.pids_used},
-        {"cpu_usage_usec", reply->usage.cpu_us},
-        {"network_tx_bytes", reply->usage.network_sent},
-        {"network_rx_bytes", reply->usage.network_received},
-        {"tcp_active_connections", traffic.counters.tcp_active},
-        {"tcp_total_connections", traffic.counters.tcp_total},
-        {"tcp_denied_connections", traffic.counters.tcp_denied},
-        {"udp_active_mappings", traffic.counters.udp_active},
-        {"bytes_forwarded", traffic.counters.bytes_forwarded},
-    };
-    uint32_t vcpu = shape_or(sandbox->record.requested, sandbox->record.shape).vcpu;
-    uint32_t quota_us = LESSER(vcpu, sandbox->record.shape.vcpu) * CPU_PERIOD_US;
-    json_t *stats = json_pack("{ss so sb}", "sandbox_id", sandbox->record.id, "cpu_max",
-                              json_sprintf("%u %u", quota_us, CPU_PERIOD_US),
-                              "net_gateway_reachable", gateway != NULL);
-    for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
-        json_object_set_new(stats, measures[i].name, json_unsigned(measures[i].value));
-    return call_reply(inquiry->call, 200, stats);
-}
-
-static void unreachable_is_conflict(struct error *error)
-{
-    if (error->code == ERROR_UNAVAILABLE)
-        error->code = ERROR_CONFLICT;
-}
-
-static int get_stats(struct call *call, struct error *error)
-{
-    static const struct inquiry_handler handler = {reply_with_stats,
-                                                   .on_failure = unreachable_is_conflict};
-
-    return inquiry_start(call, &(struct message){MESSAGE_GET_USAGE}, &handler, error);
-}
-
 const struct route process_routes[] = {
     {"GET", "/v1/sandboxes/{sandbox_id}/processes", list_processes},
     {"GET", "/v1/sandboxes/{sandbox_id}/processes/{process_id}", get_process},
     {"POST", "/v1/sandboxes/{sandbox_id}/processes/{process_id}:kill", kill_process},
     {"POST", "/v1/sandboxes/{sandbox_id}/processes/{process_id}:signal", signal_process, BODY_JSON},
-    {"GET", "/v1/sandboxes/{sandbox_id}/stats", get_stats},
     {0},
 };
