@@ -5,8 +5,8 @@
 #include "api/common/api.h"
 #include "base/text.h"
 #include "core/authority.h"
+#include "core/key.h"
 #include "core/secret.h"
-#include "core/tenant.h"
 #include "core/vm.h"
 
 #define DISK_PATTERN VMS_DIRECTORY "/?*/" VM_DISK

@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "cli/data_directory.h"
 #include "cli/lease.h"
-#include "core/tenant.h"
+#include "core/key.h"
 
 #define LINE_MAX_BYTES KIB(1)
 #define LOG_MAX MIB(1)

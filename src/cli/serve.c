@@ -20,9 +20,9 @@
 #include "cli/network.h"
 #include "cli/print.h"
 #include "cli/settings.h"
+#include "core/key.h"
 #include "core/launcher.h"
 #include "core/secret.h"
-#include "core/tenant.h"
 
 #define EXIT_USAGE 2
 /* E2B's Python SDK reuses a connection for 300 s, and does not retry if we have just closed it. */

@@ -12,6 +12,7 @@
 #include "core/build.h"
 #include "core/delta_file.h"
 #include "core/job.h"
+#include "core/key.h"
 #include "core/lifecycle.h"
 #include "core/merged.h"
 #include "core/pool.h"
@@ -20,7 +21,6 @@
 #include "core/session.h"
 #include "core/snapshot.h"
 #include "core/template.h"
-#include "core/tenant.h"
 #include "core/terms.h"
 #include "core/usage.h"
 
@@ -217,7 +217,7 @@ int core_start(struct core *core, uv_loop_t *loop, int launcher, struct error *e
     if (!core->store)
         return -1;
     audit_open(core);
-    if (tenants_bootstrap(core, error) < 0 || authority_open(core, error) < 0 ||
+    if (keys_bootstrap(core, error) < 0 || authority_open(core, error) < 0 ||
         secrets_open(core, error) < 0 || builds_open(error) < 0 || pin(core, error) < 0 ||
         recover(core, error) < 0)
         return -1;

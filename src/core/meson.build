@@ -36,6 +36,7 @@ core = declare_dependency(
     'image.c',
     'input.c',
     'job.c',
+    'key.c',
     'launcher.c',
     'lifecycle.c',
     'maintenance.c',

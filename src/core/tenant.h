@@ -1,25 +1,11 @@
-/*
- * Tenants, their keys and their quotas. A key acts for one tenant; an admin key also manages keys
- * and tenants. Names and keys come straight from clients and are checked here.
- */
+/* Tenants and their quotas. Names come straight from clients and are checked here. */
 #pragma once
 
 #include "core/core.h"
 #include "store/tenants.h"
 
-#define KEY_ID_PREFIX "key_"
-#define ADMIN_KEY_FILE "admin.key"
-
-/* The prefix is the one that E2B's SDKs insist on. */
-#define KEY_PREFIX "e2b_"
-#define KEY_RANDOM_BYTES ((size_t)24)
-#define KEY_SIZE (sizeof(KEY_PREFIX) + 2 * KEY_RANDOM_BYTES)
-
-/*
- * Makes an admin key and writes it to ADMIN_KEY_FILE, if the database has no admin key or the file
- * is missing. So an operator who lost the key removes the file and restarts. Other keys stay valid.
- */
-int tenants_bootstrap(struct core *core, struct error *error);
+/* Fails with ERROR_INVALID. */
+int tenant_check_name(const char *name, struct error *error);
 
 /* The tenant's own limits, and the server's default for each that it does not set. */
 int tenant_quota(struct core *core, const char *tenant, struct quota *quota, struct error *error);
@@ -33,18 +19,3 @@ int tenant_get(struct core *core, const char *name, struct tenant_record *record
 /* Makes the tenant if it is new. Sandboxes that exist are not affected. */
 int tenant_set_limits(struct core *core, const char *name, const struct tenant_limits *limits,
                       struct error *error);
-
-struct key_request {
-    const char *tenant; /* made if it is new */
-    const char *name;
-    bool admin;
-};
-
-/* This is the only time that `key` is known. */
-int key_create(struct core *core, const struct key_request *request, struct key_record *record,
-               char key[KEY_SIZE], struct error *error);
-/* Fails with ERROR_UNAUTHORIZED. */
-int key_authenticate(struct core *core, const char *key, struct key_record *record,
-                     struct error *error);
-/* Fails with ERROR_NOT_FOUND, or with ERROR_CONFLICT for the last admin key. */
-int key_revoke(struct core *core, const char *id, struct error *error);

@@ -11,8 +11,8 @@
 #include "api/common/errors.h"
 #include "api/common/route.h"
 #include "api/common/values.h"
+#include "core/key.h"
 #include "core/sandbox.h"
-#include "core/tenant.h"
 #include "http/websocket.h"
 
 /* Each is optional. They behave as in http/server.h and http/websocket.h. */

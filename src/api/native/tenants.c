@@ -4,6 +4,7 @@
 #include "api/native/routes.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/tenant.h"
 
 /* Spelled out, because whoever writes 0 more likely means "nothing" than "everything". */
 #define UNLIMITED "unlimited"

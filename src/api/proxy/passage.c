@@ -6,8 +6,8 @@
 #include "api/proxy/location.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/key.h"
 #include "core/session.h"
-#include "core/tenant.h"
 #include "http/frame.h"
 
 #define PROTOCOLS_FIELD "Sec-WebSocket-Protocol"
