@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "store/operations.h"
+#include "store/tenants.h"
 
 /* Well above the number of saves at once, so that those hold up no start. */
 #define THREADS "16"

@@ -20,7 +20,6 @@ struct operation {
 
 /* Takes over the record's content. */
 struct sandbox *sandbox_add(struct core *core, struct sandbox_record *record);
-struct sandbox *sandbox_lookup(struct core *core, const char *id);
 /* Forgets it, and leaves its record and its files as they are. */
 void sandbox_free(struct sandbox *sandbox);
 /* Connects the streams that wait if it can be reached, and fails them if it is not going to run. */

@@ -64,6 +64,8 @@ struct sandbox_changes {
 struct sandbox *sandbox_find(struct core *core, const char *tenant, const char *id,
                              struct error *error);
 
+/* Whoever it belongs to, or NULL: for the core, and for requests whose token decides. */
+struct sandbox *sandbox_lookup(struct core *core, const char *id);
 /* Up to `limit` sandboxes whose ordinal is below `before`, newest first. Returns how many. */
 int sandbox_list(struct core *core, const char *tenant, int64_t before, int limit,
                  struct sandbox **sandboxes, struct error *error);

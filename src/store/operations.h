@@ -2,8 +2,8 @@
 #pragma once
 
 #include "store/sandboxes.h"
+#include "store/tenants.h"
 
-#define TENANT_NAME_SIZE 65
 #define OPERATION_REASON_SIZE 64
 #define SNAPSHOT_NAME_SIZE 257
 

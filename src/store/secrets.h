@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "store/operations.h"
+#include "store/tenants.h"
 
 #define SECRET_NAME_SIZE 129
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/crypto.h"
+#include "base/json.h"
 #include "store/exposures.h"
-#include "store/operations.h"
+#include "store/tenants.h"
 
 /* Both are stored by name. */
 enum session_kind {

@@ -1,8 +1,10 @@
 /* Records of tenants and of their keys. A key itself is never stored, only its hash. */
 #pragma once
 
-#include "store/operations.h"
+#include "base/id.h"
+#include "store/store.h"
 
+#define TENANT_NAME_SIZE 65
 #define KEY_NAME_SIZE 129
 #define KEY_HINT_SIZE sizeof("e2b_0123")
 

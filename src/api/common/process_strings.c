@@ -50,3 +50,14 @@ json_t *process_variables(const struct message *process)
     }
     return variables;
 }
+
+const char *exit_status_name(enum exit_status status)
+{
+    static const char *const names[] = {
+        [EXIT_STATUS_EXITED] = "exited",
+        [EXIT_STATUS_SIGNALED] = "signaled",
+        [EXIT_STATUS_TIMED_OUT] = "timed_out",
+    };
+
+    return names[status];
+}

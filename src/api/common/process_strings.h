@@ -11,3 +11,5 @@
 /* A new array, with the program first, and a new object. Bytes that are not UTF-8 become '?'. */
 json_t *process_arguments(const struct message *process);
 json_t *process_variables(const struct message *process);
+
+const char *exit_status_name(enum exit_status status);

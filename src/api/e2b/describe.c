@@ -105,3 +105,12 @@ json_t *e2b_describe_fully(const struct call *call, const struct sandbox *sandbo
                                      *terms.masked_host ? terms.masked_host : NULL));
     return TAKE(detail);
 }
+
+json_t *e2b_variables(const struct sandbox *sandbox)
+{
+    char id[E2B_ID_SIZE];
+
+    e2b_id_of(sandbox->record.id, id);
+    return json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id, "E2B_TEMPLATE_ID",
+                     sandbox->record.template_name);
+}

@@ -17,3 +17,6 @@ json_t *e2b_describe_access(const struct call *call, const struct sandbox *sandb
 json_t *e2b_describe_listed(const struct sandbox *sandbox, struct error *error);
 json_t *e2b_describe_fully(const struct call *call, const struct sandbox *sandbox,
                            struct error *error);
+
+/* A new object: the variables by which programs recognise an E2B sandbox. */
+json_t *e2b_variables(const struct sandbox *sandbox);

@@ -1,6 +1,6 @@
 /* envd's routes that belong to no service. */
 #include "api/e2b/describe.h"
-#include "api/e2b/process_stream.h"
+#include "api/e2b/guest.h"
 
 /* It takes no token, so it neither wakes a sandbox nor keeps one awake. */
 static int get_health(struct call *call, struct error *error)

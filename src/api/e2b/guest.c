@@ -6,7 +6,6 @@
 #include "api/e2b/describe.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/lifecycle.h"
 
 #define ACCESS_TOKEN_HEADER "X-Access-Token"
 #define SANDBOX_ID_HEADER "E2b-Sandbox-Id"

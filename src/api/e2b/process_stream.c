@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <signal.h>
 
+#include "api/e2b/describe.h"
 #include "api/e2b/process_fields.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -111,15 +112,6 @@ static struct process_stream *stream_new(struct rpc *rpc)
     stream->rpc = rpc;
     rpc_watch(rpc, &watcher, stream);
     return stream;
-}
-
-json_t *e2b_variables(const struct sandbox *sandbox)
-{
-    char id[E2B_ID_SIZE];
-
-    e2b_id_of(sandbox->record.id, id);
-    return json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id, "E2B_TEMPLATE_ID",
-                     sandbox->record.template_name);
 }
 
 int process_stream_start(struct rpc *rpc, struct error *error)

@@ -10,6 +10,3 @@
 
 int process_stream_start(struct rpc *rpc, struct error *error);
 int process_stream_connect(struct rpc *rpc, struct error *error);
-
-/* A new object: the variables by which programs recognise an E2B sandbox. */
-json_t *e2b_variables(const struct sandbox *sandbox);

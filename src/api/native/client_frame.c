@@ -2,6 +2,7 @@
 
 #include "api/common/body.h"
 #include "api/common/fields.h"
+#include "api/native/command_fields.h"
 
 static const char *const type_names[] = {
     [CLIENT_FRAME_ATTACH] = "attach",

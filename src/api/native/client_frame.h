@@ -5,8 +5,6 @@
 #include "base/buffer.h"
 
 #define CLIENT_FRAME_MAX MIB(1)
-#define SIGNAL_NUMBER_MAX 64
-#define TERMINAL_SIDE_MAX 65535
 
 enum client_frame_type {
     CLIENT_FRAME_UNKNOWN = -1,

@@ -4,7 +4,6 @@
 
 #include "api/common/fields.h"
 #include "api/common/process_strings.h"
-#include "api/native/client_frame.h"
 #include "base/clock.h"
 #include "base/text.h"
 

@@ -5,6 +5,8 @@
 #include "store/sessions.h"
 
 #define USER_NAME_MAX 64
+#define SIGNAL_NUMBER_MAX 64
+#define TERMINAL_SIDE_MAX 65535
 
 int command_read(json_t *body, struct command *command, struct error *error);
 /* Everything is optional here; without `command` it is the user's login shell. */

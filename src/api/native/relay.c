@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/common/process_strings.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "http/sse.h"
@@ -9,17 +10,6 @@
 /* An event's id is its sequence number, and those stay below this. */
 #define EVENT_ID_END (UINT64_C(1) << 53)
 #define EVENT_ID_SIZE sizeof("18446744073709551615")
-
-const char *exit_status_name(enum exit_status status)
-{
-    static const char *const names[] = {
-        [EXIT_STATUS_EXITED] = "exited",
-        [EXIT_STATUS_SIGNALED] = "signaled",
-        [EXIT_STATUS_TIMED_OUT] = "timed_out",
-    };
-
-    return names[status];
-}
 
 static void transmit(struct relay *relay, const char *type, const uint64_t *id, struct span text)
 {

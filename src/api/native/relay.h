@@ -46,5 +46,3 @@ const char *relay_refusal_code(const struct error *error);
 /* Replies with an event stream. Takes over `leading_frame`, which may be NULL, in every case. */
 int relay_as_events(struct call *call, const struct session_record *session, int status,
                     json_t *leading_frame, struct error *error);
-
-const char *exit_status_name(enum exit_status status);
