@@ -66,7 +66,7 @@ static void remember(struct build_work *work, const char *key, json_t *entry)
     json_object_set(work->outcomes, key, entry);
 }
 
-static void on_output(void *owner, struct span bytes)
+void work_log_output(void *owner, struct span bytes)
 {
     const struct build_work *work = owner;
 
@@ -98,7 +98,7 @@ static void on_done(void *owner, json_t *result, struct blob *layer, const struc
 /* A pull has a VM to itself, so that a registry's credentials never meet a RUN step. */
 static int need_builder(struct build_work *work, bool pulls, struct error *error)
 {
-    static const struct build_vm_handler handler = {on_output, on_done};
+    static const struct build_vm_handler handler = {work_log_output, on_done};
     AUTO_JSON json_t *open = json_pack("{s{ss}}", "egress", "default_action", "allow");
     struct build_vm_request request = {
         .tenant = work->build->tenant,

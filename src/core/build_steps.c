@@ -170,13 +170,6 @@ static void end_stage(struct build_work *work)
     work->step = 0;
 }
 
-static void on_output(void *owner, struct span bytes)
-{
-    const struct build_work *work = owner;
-
-    build_log_output(work->build, bytes);
-}
-
 static void on_published(void *owner, struct release *release, const struct error *error)
 {
     struct build_work *work = owner;
@@ -214,7 +207,7 @@ static struct release_config configure(const struct build_work *work, const json
 
 static int publish(struct build_work *work, struct error *error)
 {
-    static const struct publication_handler handler = {on_output, on_published};
+    static const struct publication_handler handler = {work_log_output, on_published};
     struct build *build = work->build;
     const json_t *image = work->images[work->target];
     const json_t *scope = json_object_get(image, "scope");

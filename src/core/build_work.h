@@ -96,6 +96,8 @@ struct build_job {
  * it. */
 int work_get_done(struct build_work *work, const struct build_job *job, json_t **outcome,
                   struct error *error);
+/* For a handler whose owner is the work. */
+void work_log_output(void *owner, struct span bytes);
 /* Borrows from the layer or the cache entry. */
 struct layer work_read_layer(const json_t *json);
 /* What lets RUN steps through the gateway, unless their `env` says otherwise. */

@@ -134,7 +134,7 @@ int session_create(struct sandbox *sandbox, enum session_kind kind, const struct
 {
     struct command stored = *command;
 
-    if (sandbox_use(sandbox, kind == SESSION_PORT ? ACTIVITY_ACCESS : ACTIVITY_COMMAND, error) < 0)
+    if (sandbox_use(sandbox, ACTIVITY_COMMAND, error) < 0)
         return -1;
     if (!stored.user)
         stored.user = sandbox->record.user;

@@ -29,7 +29,7 @@ json_t *upload_get(const char *tenant, const char *name, const char *directory)
     return build_cache_get(key, directory);
 }
 
-bool upload_find(UNUSED struct core *core, const char *tenant, const char *name, uint64_t *size)
+bool upload_find(const char *tenant, const char *name, uint64_t *size)
 {
     AUTO_JSON json_t *entry = upload_get(tenant, name, NULL);
 

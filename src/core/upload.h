@@ -13,7 +13,7 @@
 struct upload;
 
 /* Whether it is there, and then its size. */
-bool upload_find(struct core *core, const char *tenant, const char *name, uint64_t *size);
+bool upload_find(const char *tenant, const char *name, uint64_t *size);
 
 /* With `sha256`, in hex, the bytes must have that digest. */
 struct upload *upload_begin(struct core *core, const char *tenant, const char *name,

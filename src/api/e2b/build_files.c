@@ -41,9 +41,8 @@ static int offer_url(struct call *call, struct error *error)
                   is_secure ? "https" : "http", host, hash, end_ms, signature);
     http_percent_encode(&url, call->tenant);
     return call_reply(call, 201,
-                      json_pack("{sb so}", "present",
-                                upload_find(call->core, call->tenant, upload, &size), "url",
-                                json_text(buffer_text(&url))));
+                      json_pack("{sb so}", "present", upload_find(call->tenant, upload, &size),
+                                "url", json_text(buffer_text(&url))));
 }
 
 static void reply_stored(struct call *call, UNUSED uint64_t size)

@@ -35,7 +35,7 @@ static int get_upload(struct call *call, struct error *error)
 
     if (!name)
         return -1;
-    if (!upload_find(call->core, call->tenant, name, &size))
+    if (!upload_find(call->tenant, name, &size))
         return FAIL(error, ERROR_NOT_FOUND, "there is no upload %s", name);
     return reply_with_upload(call, 200, size);
 }
