@@ -135,15 +135,10 @@ static int write_pending(struct attachment *attachment, struct error *error)
     return 0;
 }
 
-static json_int_t frame_number(const json_t *frame, const char *name)
-{
-    return json_integer_value(json_object_get(frame, name));
-}
-
 static int take_output(struct attachment *attachment, const json_t *frame, int fd,
                        struct error *error)
 {
-    attachment->output_seen = frame_number(frame, "seq");
+    attachment->output_seen = reply_number(frame, "seq");
     attachment->pending_fd = fd;
     if (fd != attachment->closed_fd &&
         !base64_decode(&attachment->pending, span_of_text(reply_text(frame, "data_base64"))))
@@ -167,7 +162,7 @@ static int take_error(struct attachment *attachment, const json_t *frame, struct
 {
     bool is_answer = json_object_get(frame, "seq");
 
-    if (is_answer && frame_number(frame, "seq") == CONTROL_SEQ)
+    if (is_answer && reply_number(frame, "seq") == CONTROL_SEQ)
         return 0;
     /* The process has closed its input, which is its right. */
     if (is_answer && text_equal(reply_text(frame, "code"), "input_not_supported")) {
@@ -186,7 +181,7 @@ static int take_error(struct attachment *attachment, const json_t *frame, struct
 
 static int take_exit(struct attachment *attachment, const json_t *frame, struct error *error)
 {
-    json_int_t code = frame_number(frame, "exit_code");
+    json_int_t code = reply_number(frame, "exit_code");
 
     terminal_restore();
     if (attachment->has_lost_output)
@@ -219,7 +214,7 @@ static int take_frame(struct attachment *attachment, const json_t *frame, struct
                     "the server ended the session (%s)", reason);
     if (text_equal(type, "input_accepted"))
         attachment->input_answered =
-            GREATER(attachment->input_answered, frame_number(frame, "seq"));
+            GREATER(attachment->input_answered, reply_number(frame, "seq"));
     if (text_equal(type, "resync_required"))
         attachment->has_lost_output = true;
     if (text_equal(type, "process_started"))

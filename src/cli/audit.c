@@ -15,8 +15,8 @@ static void add_summary(json_t *event)
     const char *method = reply_text(event, "method");
     const char *host = reply_text(event, "host");
     const char *reason = reply_text(event, "reason");
-    json_int_t port = json_integer_value(json_object_get(event, "port"));
-    json_int_t count = json_integer_value(json_object_get(event, "count"));
+    json_int_t port = reply_number(event, "port");
+    json_int_t count = reply_number(event, "count");
 
     if (*reply_text(event, "key_id"))
         buffer_printf(&text, "%s by %s", reply_text(event, "target"), reply_text(event, "key_id"));

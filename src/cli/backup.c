@@ -61,12 +61,8 @@ static void print_summary(const json_t *summary, const struct arguments *argumen
         {"WITH_DISK", "with_disk"},
         {"LEFT_OUT", "left_out"},
     };
-    AUTO_JSON json_t *rows = json_pack("[O]", summary);
 
-    if (arguments->wants_json)
-        print_json(summary);
-    else
-        print_list(rows, columns, ARRAY_SIZE(columns), arguments);
+    print_record(summary, columns, ARRAY_SIZE(columns), arguments);
 }
 
 static int write_as_owner(int directory, int output, const struct arguments *arguments,

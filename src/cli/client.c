@@ -149,6 +149,11 @@ const char *reply_text(const json_t *object, const char *name)
     return text ? text : "";
 }
 
+json_int_t reply_number(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
 int reply_to_error(const json_t *reply, long status, struct error *error)
 {
     const json_t *nested = json_object_get(reply, "error");

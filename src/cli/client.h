@@ -80,5 +80,7 @@ int client_operate(struct client *client, struct request request, char sandbox_i
 
 /* The string member of that name, or "". */
 const char *reply_text(const json_t *object, const char *name);
+/* The integer member of that name, or 0. */
+json_int_t reply_number(const json_t *object, const char *name);
 /* Makes an error of what the server sent as one, in any of its shapes. Returns -1. */
 int reply_to_error(const json_t *reply, long status, struct error *error);

@@ -7,6 +7,8 @@
 #include "cli/arguments.h"
 #include "cli/client.h"
 
+#define EXIT_USAGE 2
+
 typedef int client_command(struct client *client, const struct arguments *arguments,
                            struct error *error);
 
@@ -44,3 +46,7 @@ client_command command_template_ls;
 client_command command_template_show;
 client_command command_template_tag;
 client_command command_template_rm;
+
+/* These two read their own arguments, and print their own errors. */
+int command_serve(int argc, char **argv);
+int command_doctor(int argc, char **argv);

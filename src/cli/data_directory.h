@@ -17,12 +17,6 @@ char *cache_directory_default(void);
 /* That of airlock.service, or NULL if AIRLOCK_DATA_DIR has chosen a directory. */
 const char *data_directory_of_service(void);
 
-/* Runs airlock-prepare, which shows its progress, if the cache lacks the kernel or the template. */
-bool cache_is_prepared(const char *cache);
-int cache_prepare(const char *cache, struct error *error);
-/* The same in the default cache, if that template is one that is prepared apart. */
-int cache_prepare_for(const char *template_reference, struct error *error);
-
 /* Makes it if it is missing, and returns it open. Root gives an empty one to the server's user. */
 int data_directory_open(const char *path, bool embedded, struct error *error);
 /* For as long as the descriptor is open. Fails with ERROR_CONFLICT if another server has it. */

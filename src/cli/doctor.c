@@ -16,14 +16,14 @@
 #include "base/memory.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "cli/cache.h"
+#include "cli/commands.h"
 #include "cli/data_directory.h"
-#include "cli/local.h"
 #include "runtime/choose.h"
 
 /* For mount_setattr. */
 #define OLDEST_KERNEL "5.12"
 #define ROOMY_DISK_MIB 2048
-#define EXIT_USAGE 2
 
 enum verdict {
     GOOD,

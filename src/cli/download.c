@@ -38,7 +38,7 @@ static mode_t permissions(const json_t *entry)
     mode_t mask = umask(0);
 
     umask(mask);
-    return (mode_t)json_integer_value(json_object_get(entry, "mode")) & ACCESSPERMS & ~mask;
+    return (mode_t)reply_number(entry, "mode") & ACCESSPERMS & ~mask;
 }
 
 /* A file system that keeps no times is no reason to fail. */

@@ -1,6 +1,15 @@
 #include "cli/each.h"
 
-#include "cli/print.h"
+int each_item_print(struct client *client, const char *path, const struct column *columns,
+                    size_t column_count, const struct arguments *arguments, struct error *error)
+{
+    AUTO_JSON json_t *items = client_list(client, path, error);
+
+    if (!items)
+        return -1;
+    print_list(items, columns, column_count, arguments);
+    return 0;
+}
 
 int each_operand(struct client *client, const struct arguments *arguments,
                  enum client_fallback fallback, operand_action *act, struct error *error)

@@ -1,8 +1,12 @@
-/* Commands that do the same to each of their operands. */
+/* What commands on many things share: listing them, and doing the same to each operand. */
 #pragma once
 
-#include "cli/arguments.h"
 #include "cli/client.h"
+#include "cli/print.h"
+
+/* Prints every item of a collection. The client is open. */
+int each_item_print(struct client *client, const char *path, const struct column *columns,
+                    size_t column_count, const struct arguments *arguments, struct error *error);
 
 /* Returns what it acted on, as an object with an `id`. */
 typedef json_t *operand_action(struct client *client, const struct arguments *arguments,

@@ -7,6 +7,7 @@
 #include "cli/each.h"
 #include "cli/print.h"
 #include "cli/remote.h"
+#include "core/snapshot.h"
 
 #define SNAPSHOTS_PATH "/v1/snapshots"
 
@@ -31,10 +32,7 @@ static int show(struct client *client, const struct arguments *arguments, const 
 
     if (!item)
         return -1;
-    if (arguments->wants_json)
-        print_json(item);
-    else
-        print_line(id);
+    print_result(item, id, arguments);
     return 0;
 }
 
@@ -157,17 +155,13 @@ int command_checkpoint_ls(struct client *client, const struct arguments *argumen
 
     AUTO_FREE char *path =
         is_of_one ? xprintf(SANDBOXES_PATH "/%s/snapshots", id) : xstrdup(SNAPSHOTS_PATH);
-    AUTO_JSON json_t *snapshots = client_list(client, path, error);
-    if (!snapshots)
-        return -1;
-    print_list(snapshots, columns, ARRAY_SIZE(columns), arguments);
-    return 0;
+    return each_item_print(client, path, columns, ARRAY_SIZE(columns), arguments, error);
 }
 
 static json_t *remove_checkpoint(struct client *client, UNUSED const struct arguments *arguments,
                                  const char *id, struct error *error)
 {
-    if (!id_is_valid(id, "snap_")) {
+    if (!id_is_valid(id, SNAPSHOT_ID_PREFIX)) {
         error_set(error, ERROR_INVALID,
                   "\"%s\" is not a checkpoint's ID, which `airlock checkpoint ls` shows", id);
         return NULL;

@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "cli/cache.h"
 #include "cli/data_directory.h"
 #include "cli/lease.h"
 #include "core/key.h"

@@ -5,9 +5,6 @@
 
 #include "base/error.h"
 
-int command_serve(int argc, char **argv);
-int command_doctor(int argc, char **argv);
-
 struct local_server {
     char *url;
     char *key;

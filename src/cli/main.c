@@ -6,11 +6,9 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/local.h"
 #include "cli/mcp_profile.h"
 #include "cli/print.h"
 
-#define EXIT_USAGE 2
 /* For commands that otherwise exit with the status of the guest's program. */
 #define EXIT_OWN_FAILURE 125
 

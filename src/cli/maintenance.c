@@ -7,11 +7,6 @@
 #define MAINTENANCE_PATH "/v1/maintenance"
 #define POLL_INTERVAL_MS 200
 
-static json_int_t number_in(const json_t *status, const char *name)
-{
-    return json_integer_value(json_object_get(status, name));
-}
-
 static bool has_state(const json_t *status, const char *state)
 {
     return text_equal(reply_text(status, "state"), state);
@@ -21,15 +16,12 @@ static void print_status(const json_t *status, const struct arguments *arguments
 {
     static const struct column columns[] = {
         {"STATE", "state"}, {"BEGAN", "began_at"}, {"LIVE", "live"}, {"RETURNING", "returning"}};
-    AUTO_JSON json_t *rows = json_pack("[O]", status);
     size_t index;
     json_t *failure;
 
-    if (arguments->wants_json) {
-        print_json(status);
+    print_record(status, columns, ARRAY_SIZE(columns), arguments);
+    if (arguments->wants_json)
         return;
-    }
-    print_list(rows, columns, ARRAY_SIZE(columns), arguments);
     json_array_foreach (json_object_get(status, "failures"), index, failure)
         print_complaint("%s: %s", reply_text(failure, "sandbox_id"),
                         reply_text(failure, "message"));
@@ -72,7 +64,7 @@ int command_maintenance_begin(struct client *client, const struct arguments *arg
         return -1;
     if (!has_state(status, "on"))
         return FAIL(error, ERROR_CONFLICT, "maintenance was ended meanwhile");
-    if (number_in(status, "live") > 0)
+    if (reply_number(status, "live") > 0)
         return FAIL(error, ERROR_CONFLICT,
                     "some sandboxes are not suspended; run this again to try them once more");
     return 0;

@@ -35,6 +35,14 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
+void print_result(const json_t *value, const char *line, const struct arguments *arguments)
+{
+    if (arguments->wants_json)
+        print_json(value);
+    else
+        print_line(line);
+}
+
 static char *join_strings(const json_t *array)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -108,4 +116,15 @@ void print_list(const json_t *items, const struct column *columns, size_t column
     for (size_t row = 0; row < json_array_size(items); row++)
         print_row(json_array_get(items, row), columns, widths,
                   arguments->is_quiet ? 1 : column_count);
+}
+
+void print_record(const json_t *item, const struct column *columns, size_t column_count,
+                  const struct arguments *arguments)
+{
+    AUTO_JSON json_t *rows = json_pack("[O]", item);
+
+    if (arguments->wants_json)
+        print_json(item);
+    else
+        print_list(rows, columns, column_count, arguments);
 }

@@ -3,13 +3,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/print.h"
+#include "core/sandbox.h"
 #include "http/target.h"
-
-#define SANDBOX_PREFIX "sbx_"
 
 int remote_find(struct client *client, const char *reference, char id[ID_SIZE], struct error *error)
 {
-    if (id_is_valid(reference, SANDBOX_PREFIX)) {
+    if (id_is_valid(reference, SANDBOX_ID_PREFIX)) {
         text_copy(id, ID_SIZE, reference);
         return 0;
     }

@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "cli/attach.h"
+#include "cli/cache.h"
 #include "cli/commands.h"
 #include "cli/copy.h"
-#include "cli/data_directory.h"
 #include "cli/interrupt.h"
 #include "cli/remote.h"
 #include "cli/terminal.h"

@@ -1,4 +1,7 @@
-/* `airlock secret set`. The value never passes through a command line. */
+/*
+ * `airlock secret`. A value never passes through a command line. Secrets outlast an embedded
+ * server, so one will do.
+ */
 #include <poll.h>
 #include <termios.h>
 #include <unistd.h>
@@ -10,6 +13,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/each.h"
 #include "cli/interrupt.h"
 #include "cli/print.h"
 #include "cli/remote.h"
@@ -135,9 +139,38 @@ int command_secret_set(struct client *client, const struct arguments *arguments,
         return -1;
     if (client->local.is_embedded && isatty(STDERR_FILENO))
         print_complaint("stored for runs without a server; `airlock serve` has its own secrets");
-    if (arguments->wants_json)
-        print_json(secret);
-    else
-        print_line(reply_text(secret, "id"));
+    print_result(secret, reply_text(secret, "id"), arguments);
     return 0;
+}
+
+int command_secret_ls(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},          {"ID", "id"},
+        {"VERSION", "version"},    {"RATE", "rate_limit_per_minute"},
+        {"EXPIRES", "expires_at"}, {"HOSTS", "hosts"},
+    };
+
+    if (client_open(client, CLIENT_MAY_EMBED, error) < 0)
+        return -1;
+    return each_item_print(client, SECRETS_PATH, columns, ARRAY_SIZE(columns), arguments, error);
+}
+
+static json_t *remove_secret(struct client *client, UNUSED const struct arguments *arguments,
+                             const char *reference, struct error *error)
+{
+    AUTO_FREE char *path = remote_secret_path(reference, "");
+    AUTO_JSON json_t *secret = NULL;
+
+    if (client_send(client, &(struct request){"GET", path}, &secret, error) < 0 ||
+        client_send(client, &(struct request){"DELETE", path}, NULL, error) < 0) {
+        error_wrap(error, "cannot delete %s", reference);
+        return NULL;
+    }
+    return json_pack("{ss}", "id", reply_text(secret, "id"));
+}
+
+int command_secret_rm(struct client *client, const struct arguments *arguments, struct error *error)
+{
+    return each_operand(client, arguments, CLIENT_MAY_EMBED, remove_secret, error);
 }

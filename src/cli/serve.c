@@ -12,10 +12,11 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/socket.h"
+#include "cli/cache.h"
+#include "cli/commands.h"
 #include "cli/config_file.h"
 #include "cli/data_directory.h"
 #include "cli/lease.h"
-#include "cli/local.h"
 #include "cli/mcp_profile.h"
 #include "cli/network.h"
 #include "cli/print.h"
@@ -24,7 +25,6 @@
 #include "core/launcher.h"
 #include "core/secret.h"
 
-#define EXIT_USAGE 2
 /* E2B's Python SDK reuses a connection for 300 s, and does not retry if we have just closed it. */
 #define IDLE_CONNECTION_MS 330000
 #define LAUNCHER_EXIT_TIMEOUT_MS 5000

@@ -39,11 +39,7 @@ int command_template_ls(struct client *client, const struct arguments *arguments
 
     if (client_open(client, CLIENT_MAY_EMBED, error) < 0)
         return -1;
-    AUTO_JSON json_t *templates = client_list(client, TEMPLATES_PATH, error);
-    if (!templates)
-        return -1;
-    print_list(templates, columns, ARRAY_SIZE(columns), arguments);
-    return 0;
+    return each_item_print(client, TEMPLATES_PATH, columns, ARRAY_SIZE(columns), arguments, error);
 }
 
 int command_template_show(struct client *client, const struct arguments *arguments,
@@ -85,10 +81,7 @@ int command_template_tag(struct client *client, const struct arguments *argument
     if (!path || client_open(client, CLIENT_MAY_EMBED, error) < 0 ||
         client_send(client, &(struct request){"PUT", path, body}, &release, error) < 0)
         return -1;
-    if (arguments->wants_json)
-        print_json(release);
-    else
-        print_line(target);
+    print_result(release, target, arguments);
     return 0;
 }
 
