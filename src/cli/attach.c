@@ -279,20 +279,14 @@ static int connect_to_session(struct attachment *attachment, struct error *error
 
     if (client_send(attachment->client, &attachment->request, &command, error) < 0)
         return -1;
-    const char *id = reply_text(command, "session_id");
-    const char *token = reply_text(json_object_get(command, "attach"), "token");
-    if (!http_is_token(span_of_text(id)) || !http_is_token(span_of_text(token)))
-        return FAIL(error, ERROR_INTERNAL, "the server did not say how to attach");
-
-    AUTO_FREE char *path = xprintf("/v1/sessions/%s/attach", id);
-    AUTO_FREE char *fields =
-        xprintf("Authorization: Bearer %s\r\nLast-Event-ID: %" JSON_INTEGER_FORMAT "\r\n", token,
-                attachment->output_seen);
     /* Attaching starts the command, which someone who has pressed Ctrl-C no longer wants. */
     if (!attachment->has_started && interrupt_wait(0))
         return FAIL(error, ERROR_INTERNAL, "interrupted");
     attachment->has_started = true;
-    return dial_open(&attachment->dial, attachment->client, path, fields, error);
+
+    const struct dial_target target = {reply_text(command, "session_id"),
+                                       json_object_get(command, "attach"), attachment->output_seen};
+    return dial_open(&attachment->dial, attachment->client, &target, error);
 }
 
 static int attach_once(struct attachment *attachment, struct error *error)

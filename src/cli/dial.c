@@ -6,6 +6,7 @@
 #include "base/crypto.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "http/head.h"
 
 #define MESSAGE_MAX MIB(4)
 #define RECEIVE_SIZE KIB(64)
@@ -172,21 +173,28 @@ static int check_reply(struct dial *dial, size_t head_size, const char *key, str
     return FAIL_WRAP(error, "cannot open a WebSocket");
 }
 
-int dial_open(struct dial *dial, const struct client *client, const char *path, const char *fields,
+int dial_open(struct dial *dial, const struct client *client, const struct dial_target *target,
               struct error *error)
 {
+    const char *token = reply_text(target->attach, "token");
     AUTO_BUFFER struct buffer key = {0};
     uint8_t nonce[NONCE_SIZE];
 
+    if (!http_is_token(span_of_text(target->session_id)) || !http_is_token(span_of_text(token)))
+        return FAIL(error, ERROR_INTERNAL, "the server did not say how to attach");
     dial->decoder = (struct websocket_decoder){WEBSOCKET_SERVER, MESSAGE_MAX};
     if (connect_socket(dial, client, error) < 0)
         return -1;
     random_fill(nonce, sizeof(nonce));
     base64_encode(&key, span_of(nonce, sizeof(nonce)));
     buffer_printf(&dial->output,
-                  "GET %s%s HTTP/1.1\r\nHost: %s\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
-                  "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n%s\r\n",
-                  client->prefix, path, client->authority, buffer_text(&key), fields);
+                  "GET %s/v1/sessions/%s/attach%s HTTP/1.1\r\nHost: %s\r\n"
+                  "Upgrade: websocket\r\nConnection: Upgrade\r\n"
+                  "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n"
+                  "Authorization: Bearer %s\r\nLast-Event-ID: %" JSON_INTEGER_FORMAT "\r\n\r\n",
+                  client->prefix, target->session_id,
+                  target->stays_half_open ? "?half_open=true" : "", client->authority,
+                  buffer_text(&key), token, target->last_event_id);
 
     long head_size = await_head(dial, error);
     return head_size < 0 ? -1 : check_reply(dial, (size_t)head_size, buffer_text(&key), error);

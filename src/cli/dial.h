@@ -17,8 +17,15 @@ struct dial {
     struct websocket_decoder decoder;
 };
 
-/* `fields` are header lines, each ending in CR LF. Close the dial even after a failure. */
-int dial_open(struct dial *dial, const struct client *client, const char *path, const char *fields,
+struct dial_target {
+    const char *session_id;
+    const json_t *attach; /* as the server gave it with the session */
+    json_int_t last_event_id;
+    bool stays_half_open;
+};
+
+/* Close the dial even after a failure. */
+int dial_open(struct dial *dial, const struct client *client, const struct dial_target *target,
               struct error *error);
 void dial_close(struct dial *dial);
 

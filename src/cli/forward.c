@@ -66,15 +66,11 @@ static int open_session(struct forwarder *forwarder, struct forward *forward, st
 static int attach(struct forwarder *forwarder, const struct forward *forward, struct dial *dial,
                   struct error *error)
 {
-    const char *id = reply_text(forward->session, "id");
-    const char *token = reply_text(json_object_get(forward->session, "attach"), "token");
+    const struct dial_target target = {reply_text(forward->session, "id"),
+                                       json_object_get(forward->session, "attach"),
+                                       .stays_half_open = true};
 
-    if (!http_is_token(span_of_text(id)) || !http_is_token(span_of_text(token)))
-        return FAIL(error, ERROR_INTERNAL, "the server did not say how to attach");
-
-    AUTO_FREE char *path = xprintf("/v1/sessions/%s/attach?half_open=true", id);
-    AUTO_FREE char *fields = xprintf("Authorization: Bearer %s\r\n", token);
-    return dial_open(dial, forwarder->client, path, fields, error);
+    return dial_open(dial, forwarder->client, &target, error);
 }
 
 /* Tokens last for minutes, so a refusal is the usual sign that it is time for another. */
