@@ -11,6 +11,7 @@
 #include "base/program.h"
 #include "core/authority.h"
 #include "core/blueprint.h"
+#include "core/job.h"
 #include "core/manifest.h"
 #include "core/startup.h"
 #include "core/template.h"
@@ -25,7 +26,6 @@ struct base_build {
     struct bundle *image; /* of a built-in template, which is pinned when it is first booted */
     struct vm *vm;        /* until it is asked to stop */
     struct startup *startup;
-    uv_work_t work;
     struct error error; /* its code is 0 so far as all is well */
     size_t files_written;
     bool is_abandoned;
@@ -56,19 +56,19 @@ static int format_disk(const struct base *base, struct error *error)
                        path);
 }
 
-static void make_files(uv_work_t *work)
+static int make_files(void *context, struct error *error)
 {
-    struct base_build *build = work->data;
+    const struct base_build *build = context;
     const struct base *base = build->base;
-    struct error *error = &build->error;
 
-    if ((!build->image || bundle_pin(build->image, error) == 0) &&
-        tree_remove(base->directory, error) == 0 &&
-        directory_make(base->directory, 0700, error) == 0 &&
-        make_file(base, BASE_MEMORY, MIB(base->shape.memory_mib), error) == 0 &&
-        make_file(base, BASE_STATE, 0, error) == 0 &&
-        make_file(base, BASE_DISK, MIB(base->shape.disk_mib), error) == 0)
-        format_disk(base, error);
+    if ((build->image && bundle_pin(build->image, error) < 0) ||
+        tree_remove(base->directory, error) < 0 ||
+        directory_make(base->directory, 0700, error) < 0 ||
+        make_file(base, BASE_MEMORY, MIB(base->shape.memory_mib), error) < 0 ||
+        make_file(base, BASE_STATE, 0, error) < 0 ||
+        make_file(base, BASE_DISK, MIB(base->shape.disk_mib), error) < 0)
+        return -1;
+    return format_disk(base, error);
 }
 
 static int seal(const struct base *base, struct error *error)
@@ -85,31 +85,35 @@ static int seal(const struct base *base, struct error *error)
     return manifest_write(base->directory, base->blueprint, error);
 }
 
-static void seal_or_remove(uv_work_t *work)
+static int seal_or_remove(void *context, struct error *error)
 {
-    struct base_build *build = work->data;
-    struct error ignored;
+    const struct base_build *build = context;
 
-    if (build->error.code || seal(build->base, &build->error) < 0)
-        tree_remove(build->base->directory, &ignored);
+    *error = build->error;
+    if (!error->code && seal(build->base, error) == 0)
+        return 0;
+    tree_remove(build->base->directory, &(struct error){0});
+    return -1;
 }
 
-static void on_finished(uv_work_t *work, UNUSED int status)
+static void on_finished(void *context, const struct error *error)
 {
-    AUTO_FREE struct base_build *build = work->data;
+    AUTO_FREE struct base_build *build = context;
     struct base *base = build->base;
 
-    if (build->error.code)
+    if (error) {
+        build->error = *error;
         error_wrap(&build->error, "cannot boot the template '%s'", template_name(base));
-    else
+    } else {
         log_info("saved the base %s after %.1f s", base->key,
                  (double)(clock_monotonic_ms() - build->started_ms) / 1000);
-    base_on_built(base, build->error.code ? &build->error : NULL);
+    }
+    base_on_built(base, error ? &build->error : NULL);
 }
 
 static void finish(struct base_build *build)
 {
-    uv_queue_work(build->base->core->loop, &build->work, seal_or_remove, on_finished);
+    job_start(build->base->core, seal_or_remove, on_finished, build);
 }
 
 static void on_stopped(struct vm *vm)
@@ -213,12 +217,14 @@ static void note_abandonment(struct base_build *build)
     error_set(&build->error, ERROR_UNAVAILABLE, "the server is stopping");
 }
 
-static void on_files_made(uv_work_t *work, UNUSED int status)
+static void on_files_made(void *context, const struct error *error)
 {
-    struct base_build *build = work->data;
+    struct base_build *build = context;
     struct base *base = build->base;
     char id[ID_SIZE];
 
+    if (error)
+        build->error = *error;
     if (build->is_abandoned)
         note_abandonment(build);
     if (build->error.code) {
@@ -240,8 +246,7 @@ struct base_build *base_build_start(struct base *base)
     if (base->release && base->release->template)
         build->image = base->release->template->files;
     build->started_ms = clock_monotonic_ms();
-    build->work.data = build;
-    uv_queue_work(base->core->loop, &build->work, make_files, on_files_made);
+    job_start(base->core, make_files, on_files_made, build);
     return build;
 }
 
