@@ -27,6 +27,8 @@
 #define EXPIRY_INTERVAL_MS 60000
 /* Well beyond the life of an idempotency key, which may lead to one. */
 #define OPERATION_LIFETIME_MS (7 * IDEMPOTENCY_LIFETIME_MS)
+/* Of operations, and as many idempotency keys. Past it the oldest go before their time. */
+#define TENANT_RECORDS_MAX 200000
 
 struct ready_waiter {
     struct base_waiter waiter;
@@ -164,7 +166,9 @@ static void expire(uv_timer_t *timer)
 
     if (store_delete_expired_idempotent(core->store, &error) < 0 ||
         store_purge_secrets(core->store, &error) < 0 ||
-        store_delete_operations_before(core->store, oldest_kept_ms, &error) < 0)
+        store_delete_operations_before(core->store, oldest_kept_ms, &error) < 0 ||
+        store_trim_tenants_idempotent(core->store, TENANT_RECORDS_MAX, &error) < 0 ||
+        store_trim_tenants_operations(core->store, TENANT_RECORDS_MAX, &error) < 0)
         log_error("cannot expire records: %s", error.message);
     sessions_expire(core);
     audit_expire(core);

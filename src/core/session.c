@@ -85,15 +85,22 @@ static void issue_token(struct session_grant *grant, int64_t now_ms)
 
 static int make_room(struct store *store, const char *sandbox_id, struct error *error)
 {
-    int count = store_count_sessions(store, sandbox_id, error);
-    if (count < SESSIONS_PER_SANDBOX_MAX)
-        return count;
+    for (;;) {
+        uint64_t size = 0;
+        int count = store_count_sessions(store, sandbox_id, &size, error);
+        bool is_too_large = size >= SESSION_COMMANDS_SIZE_MAX;
+        if (count < SESSIONS_PER_SANDBOX_MAX && !is_too_large)
+            return count;
 
-    int evicted = store_evict_session(store, sandbox_id, error);
-    if (evicted == 0)
-        return FAIL(error, ERROR_BUSY, "the sandbox has %d sessions that have not ended",
-                    SESSIONS_PER_SANDBOX_MAX);
-    return evicted;
+        /* Only those with more than their share are to blame for the size. */
+        uint64_t size_min = is_too_large ? SESSION_COMMANDS_SIZE_MAX / SESSIONS_PER_SANDBOX_MAX : 0;
+        int evicted = store_evict_session(store, sandbox_id, size_min, error);
+        if (evicted < 0)
+            return -1;
+        if (evicted == 0)
+            return FAIL(error, ERROR_BUSY, "the sandbox has too many %s that have not ended",
+                        is_too_large ? "large commands" : "sessions");
+    }
 }
 
 static int insert(struct store *store, const struct session_record *record,

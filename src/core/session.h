@@ -18,8 +18,9 @@
 
 #define SESSION_LIFETIME_MS (INT64_C(24) * 60 * 60 * 1000)
 #define SESSION_TOKEN_LIFETIME_MS (INT64_C(5) * 60 * 1000)
-/* At the limit the oldest ended session makes room; if none has ended, a new one is refused. */
+/* At either limit the oldest ended session makes room; if none has ended, a new one is refused. */
 #define SESSIONS_PER_SANDBOX_MAX 4096
+#define SESSION_COMMANDS_SIZE_MAX MIB(64)
 
 void sessions_init(struct core *core);
 void sessions_expire(struct core *core);

@@ -90,13 +90,6 @@ int store_trim_sandbox_audit(struct store *store, const char *sandbox_id, const 
 
 int store_trim_tenants_audit(struct store *store, const char *source, int kept, struct error *error)
 {
-    AUTO_ROWS struct rows tenants = STORE_SELECT(store, "SELECT name FROM tenants");
-    int found;
-
-    while ((found = rows_next(&tenants, error)) > 0) {
-        if (STORE_RUN(store, error, TRIM("tenant = $1 AND source = $2"),
-                      SQL_TEXT(rows_text(&tenants, 0)), SQL_TEXT(source), SQL_INT(kept)) < 0)
-            return -1;
-    }
-    return found;
+    return store_run_for_tenants(store, TRIM("tenant = $1 AND source = $2"),
+                                 SQL_VALUES(SQL_TEXT(source), SQL_INT(kept)), error);
 }

@@ -44,3 +44,13 @@ int store_delete_expired_idempotent(struct store *store, struct error *error)
     return STORE_RUN(store, error, "DELETE FROM idempotency_keys WHERE expires_at <= $1",
                      SQL_INT(clock_wall_ms()));
 }
+
+int store_trim_tenants_idempotent(struct store *store, int kept, struct error *error)
+{
+    return store_run_for_tenants(
+        store,
+        "DELETE FROM idempotency_keys WHERE tenant = $1 AND expires_at <= ("
+        "SELECT expires_at FROM idempotency_keys WHERE tenant = $1 "
+        "ORDER BY expires_at DESC LIMIT 1 OFFSET $2)",
+        SQL_VALUES(SQL_INT(kept)), error);
+}

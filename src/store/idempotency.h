@@ -24,3 +24,5 @@ int store_find_idempotent(struct store *store, const struct idempotency *request
 int store_put_idempotent(struct store *store, const struct idempotency *request, const char *result,
                          int64_t lifetime_ms, struct error *error);
 int store_delete_expired_idempotent(struct store *store, struct error *error);
+/* Of each tenant's keys, keeps the `kept` that expire last. */
+int store_trim_tenants_idempotent(struct store *store, int kept, struct error *error);

@@ -146,3 +146,13 @@ int store_delete_operations_before(struct store *store, int64_t completed_ms, st
                      "DELETE FROM operations WHERE completed_at > 0 AND completed_at < $1",
                      SQL_INT(completed_ms));
 }
+
+int store_trim_tenants_operations(struct store *store, int kept, struct error *error)
+{
+    return store_run_for_tenants(
+        store,
+        "DELETE FROM operations WHERE tenant = $1 AND completed_at > 0 AND completed_at <= ("
+        "SELECT completed_at FROM operations WHERE tenant = $1 "
+        "ORDER BY completed_at DESC LIMIT 1 OFFSET $2)",
+        SQL_VALUES(SQL_INT(kept)), error);
+}

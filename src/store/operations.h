@@ -81,3 +81,5 @@ int store_load_unfinished_operations(struct store *store,
                                                    const struct operation_record *record),
                                      void *context, struct error *error);
 int store_delete_operations_before(struct store *store, int64_t completed_ms, struct error *error);
+/* Of each tenant's completed ones, keeps the newest `kept`. */
+int store_trim_tenants_operations(struct store *store, int kept, struct error *error);

@@ -34,6 +34,9 @@ struct rows store_select(struct store *store, const char *sql, const struct sql_
 /* Returns how many rows changed. */
 int store_run(struct store *store, const char *sql, const struct sql_value *values,
               struct error *error);
+/* Runs it once for each tenant, whose name is $1. The values are $2 and on. */
+int store_run_for_tenants(struct store *store, const char *sql, const struct sql_value *values,
+                          struct error *error);
 
 #define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__ __VA_OPT__(, ){SQL_KIND_END}})
 #define STORE_SELECT(store, sql, ...) store_select(store, "" sql, SQL_VALUES(__VA_ARGS__))

@@ -211,6 +211,13 @@ const char *const schema_migrations[] = {
     ,
     "ALTER TABLE sandboxes ADD COLUMN forked_from TEXT;"
     ,
+    /* For the limits on what one tenant keeps here. */
+    "CREATE INDEX operations_by_tenant ON operations (tenant, completed_at);"
+    "CREATE INDEX idempotency_keys_by_tenant ON idempotency_keys (tenant, expires_at);"
+    "ALTER TABLE sessions ADD COLUMN command_size BIGINT NOT NULL DEFAULT 0;"
+    "DROP INDEX sessions_by_sandbox;"
+    "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, ordinal, command_size);"
+    ,
 };
 // clang-format on
 

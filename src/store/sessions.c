@@ -40,22 +40,35 @@ void command_release(struct command *command)
     *command = (struct command){0};
 }
 
+static size_t json_size(const json_t *json)
+{
+    return json ? json_dumpb(json, NULL, 0, JSON_COMPACT) : 0;
+}
+
+static size_t command_size(const struct command *command)
+{
+    if (!command)
+        return 0;
+    return json_size(command->arguments) + json_size(command->env) + strlen(command->cwd ?: "");
+}
+
 int store_insert_session(struct store *store, const struct session_record *record,
                          const struct command *command, struct error *error)
 {
     const char *protocol =
         record->target_port ? port_protocol_names[record->target_protocol] : NULL;
 
-    if (STORE_RUN(
-            store, error,
-            "INSERT INTO sessions (" COLUMNS ") "
-            "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12, $13, $14, 0)",
-            SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
-            SQL_INT(record->ordinal), SQL_TEXT(kind_names[record->kind]),
-            SQL_TEXT(state_names[record->state]), SQL_INT(command && command->open_stdin),
-            SQL_INT(command ? command->columns : 0), SQL_TEXT(record->token_hash),
-            SQL_INT(record->token_expires_ms), SQL_INT(record->created_ms),
-            SQL_INT(record->expires_ms), SQL_INT(record->target_port), SQL_TEXT(protocol)) < 0)
+    if (STORE_RUN(store, error,
+                  "INSERT INTO sessions (" COLUMNS ", command_size) "
+                  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, $11, $11, $12, $13, $14, "
+                  "0, $15)",
+                  SQL_TEXT(record->id), SQL_TEXT(record->tenant), SQL_TEXT(record->sandbox_id),
+                  SQL_INT(record->ordinal), SQL_TEXT(kind_names[record->kind]),
+                  SQL_TEXT(state_names[record->state]), SQL_INT(command && command->open_stdin),
+                  SQL_INT(command ? command->columns : 0), SQL_TEXT(record->token_hash),
+                  SQL_INT(record->token_expires_ms), SQL_INT(record->created_ms),
+                  SQL_INT(record->expires_ms), SQL_INT(record->target_port), SQL_TEXT(protocol),
+                  SQL_INT(command_size(command))) < 0)
         return -1;
     if (!command)
         return 0;
@@ -182,23 +195,29 @@ int store_list_sessions(struct store *store, const char *sandbox_id, const char 
     return found < 0 ? -1 : count;
 }
 
-int store_count_sessions(struct store *store, const char *sandbox_id, struct error *error)
+int store_count_sessions(struct store *store, const char *sandbox_id, uint64_t *commands_size,
+                         struct error *error)
 {
     AUTO_ROWS struct rows rows = STORE_SELECT(
-        store, "SELECT COUNT(*) FROM sessions WHERE sandbox_id = $1", SQL_TEXT(sandbox_id));
+        store, "SELECT COUNT(*), SUM(command_size) FROM sessions WHERE sandbox_id = $1",
+        SQL_TEXT(sandbox_id));
 
-    return rows_next(&rows, error) < 0 ? -1 : (int)rows_int(&rows, 0);
+    if (rows_next(&rows, error) < 0)
+        return -1;
+    *commands_size = (uint64_t)rows_int(&rows, 1);
+    return (int)rows_int(&rows, 0);
 }
 
-int store_evict_session(struct store *store, const char *sandbox_id, struct error *error)
+int store_evict_session(struct store *store, const char *sandbox_id, uint64_t size_min,
+                        struct error *error)
 {
     return STORE_RUN(store, error,
                      "DELETE FROM sessions WHERE id = (SELECT id FROM sessions "
-                     "WHERE sandbox_id = $1 AND (state IN ('closed', 'revoked', 'failed') OR "
-                     "expires_at <= $2 OR "
+                     "WHERE sandbox_id = $1 AND command_size >= $3 AND "
+                     "(state IN ('closed', 'revoked', 'failed') OR expires_at <= $2 OR "
                      "((state = 'pending' OR kind = 'port') AND token_expires_at <= $2)) "
                      "ORDER BY ordinal LIMIT 1)",
-                     SQL_TEXT(sandbox_id), SQL_INT(clock_wall_ms()));
+                     SQL_TEXT(sandbox_id), SQL_INT(clock_wall_ms()), SQL_INT(size_min));
 }
 
 int store_delete_expired_sessions(struct store *store, struct error *error)

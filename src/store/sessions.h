@@ -83,10 +83,16 @@ int store_get_command(struct store *store, const char *sandbox_id, const char *s
 int store_list_sessions(struct store *store, const char *sandbox_id, const char *kind,
                         int64_t before, int limit, struct session_record *records,
                         struct error *error);
-int store_count_sessions(struct store *store, const char *sandbox_id, struct error *error);
+/* Also adds up the bytes that their commands came with. */
+int store_count_sessions(struct store *store, const char *sandbox_id, uint64_t *commands_size,
+                         struct error *error);
 
-/* Deletes the oldest that has ended, expired, or lost its token and runs nothing. 0 if none has. */
-int store_evict_session(struct store *store, const char *sandbox_id, struct error *error);
+/*
+ * Of those whose command has `size_min` bytes or more, deletes the oldest that has ended, expired,
+ * or lost its token and runs nothing. 0 if none has.
+ */
+int store_evict_session(struct store *store, const char *sandbox_id, uint64_t size_min,
+                        struct error *error);
 /* Spares those whose process may still run, perhaps with a client attached. */
 int store_delete_expired_sessions(struct store *store, struct error *error);
 /* Sets `is_rewound` for all of a sandbox's, and clears it for one. */

@@ -69,13 +69,18 @@ static int bind(sqlite3_stmt *statement, int number, const struct sql_value *val
     return sqlite3_bind_text(statement, index, json, -1, free);
 }
 
+static void bind_from(struct rows *rows, int first, const struct sql_value *values)
+{
+    for (int i = 0; rows->status == SQLITE_OK && values[i].kind != SQL_KIND_END; i++)
+        rows->status = bind(rows->statement, first + i, &values[i]);
+}
+
 struct rows store_select(struct store *store, const char *sql, const struct sql_value *values)
 {
     struct rows rows = {.store = store};
 
     rows.status = prepare(store, sql, &rows.statement);
-    for (int i = 0; rows.status == SQLITE_OK && values[i].kind != SQL_KIND_END; i++)
-        rows.status = bind(rows.statement, i + 1, &values[i]);
+    bind_from(&rows, 1, values);
     return rows;
 }
 
@@ -102,6 +107,23 @@ int store_run(struct store *store, const char *sql, const struct sql_value *valu
     AUTO_ROWS struct rows rows = store_select(store, sql, values);
 
     return rows_next(&rows, error) < 0 ? -1 : sqlite3_changes(store->database);
+}
+
+int store_run_for_tenants(struct store *store, const char *sql, const struct sql_value *values,
+                          struct error *error)
+{
+    AUTO_ROWS struct rows tenants = STORE_SELECT(store, "SELECT name FROM tenants");
+    int found;
+
+    while ((found = rows_next(&tenants, error)) > 0) {
+        AUTO_ROWS struct rows rows =
+            store_select(store, sql, SQL_VALUES(SQL_TEXT(rows_text(&tenants, 0))));
+
+        bind_from(&rows, 2, values);
+        if (rows_next(&rows, error) < 0)
+            return -1;
+    }
+    return found;
 }
 
 int64_t rows_int(const struct rows *rows, int column)

@@ -48,6 +48,7 @@ unit_tests = {
   'policy': [policy],
   'release': [core],
   'request_path': [policy],
+  'retention': [store],
   'runtime': [filter, proto, runtime, declare_dependency(sources: '../../src/keeper/filter.c')],
   'scrub': [gateway_secrets],
   'sessions': [sessions_alone],

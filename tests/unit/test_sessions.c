@@ -429,6 +429,26 @@ static void only_an_ended_session_makes_room(UNUSED void **state)
     assert_true(exists(&oldest) && !exists(&revoked));
 }
 
+static void large_commands_make_room_among_themselves(UNUSED void **state)
+{
+    AUTO_FREE char *word = xprintf("%*s", (int)(SESSION_COMMANDS_SIZE_MAX / 64), "");
+    AUTO_JSON json_t *arguments = json_pack("[s]", word);
+    struct command command = {arguments};
+    struct session_grant small = create();
+    struct session_grant large;
+    struct session_grant extra;
+
+    assert_int_equal(session_revoke(&the_core, &small.record, &last_error), 0);
+    for (int i = 0; i < 64; i++)
+        assert_int_equal(
+            session_create(&the_sandbox, SESSION_PROCESS, &command, NULL, &large, &last_error), 0);
+    assert_int_equal(try_create(&extra), -1);
+    assert_int_equal(last_error.code, ERROR_BUSY);
+    assert_int_equal(session_revoke(&the_core, &large.record, &last_error), 0);
+    assert_int_equal(try_create(&extra), 0);
+    assert_true(exists(&small) && !exists(&large));
+}
+
 static void bytes_wait_for_a_resize_but_a_signal_not_for_bytes(UNUSED void **state)
 {
     struct session_grant grant = create();
@@ -542,6 +562,7 @@ int main(void)
         TEST(a_started_command_is_never_sent_again_and_loses_its_variables),
         TEST(expiry_spares_the_record_of_a_running_process),
         TEST(only_an_ended_session_makes_room),
+        TEST(large_commands_make_room_among_themselves),
         TEST(bytes_wait_for_a_resize_but_a_signal_not_for_bytes),
         TEST(input_is_acknowledged_whole_and_only_once),
         TEST(a_port_takes_its_messages_only_in_order),
