@@ -269,6 +269,7 @@ static void close_once_settled(uv_prepare_t *check)
             vm_detach(TAKE(sandbox->vm));
     }
     if (core->store) {
+        operations_record_late(core);
         idle_store_clocks(core);
         audit_close(core);
     }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/lifecycle.h"
+#include "core/reserve.h"
 #include "core/snapshot.h"
 
 #define UUID_LAST_DIGITS 12
@@ -95,13 +96,26 @@ void operation_inherit(struct core *core, const struct operation_record *record)
     list_append(&core->unrecorded, &orphan->node);
 }
 
+/* An operation whose end is on record is never run again, so its effect has to be there first. */
+static int record_end(struct core *core, const struct operation_record *record, struct error *error)
+{
+    struct sandbox *sandbox = sandbox_lookup(core, record->sandbox_id);
+
+    if (sandbox && sandbox->is_unrecorded) {
+        if (store_update_sandbox(core->store, &sandbox->record, error) < 0)
+            return -1;
+        sandbox->is_unrecorded = false;
+    }
+    return store_put_operation(core->store, record, error);
+}
+
 /* In order, so that the next server runs none again that a later one has overtaken. */
 void operations_record_late(struct core *core)
 {
     struct error error;
 
     LIST_EACH (operation, &core->unrecorded, struct operation, node) {
-        if (store_put_operation(core->store, &operation->record, &error) < 0) {
+        if (record_end(core, &operation->record, &error) < 0) {
             log_error("cannot record the end of %s: %s", operation->record.id, error.message);
             return;
         }
@@ -152,6 +166,9 @@ void operation_retire(struct core *core, struct operation *operation)
     report(core, operation);
     list_remove(&operation->node);
     list_append(&core->unrecorded, &operation_new(&operation->record)->node);
+    /* If the next server ran a failed rollback again, that would discard the work done since. */
+    if (operation->record.kind == OPERATION_ROLLBACK && operation->record.error_code)
+        reserve_draw();
     operations_record_late(core);
     for (struct operation_waiter *waiter;
          (waiter = LIST_FIRST(&operation->waiters, struct operation_waiter, node));) {

@@ -35,6 +35,7 @@ struct sandbox {
     struct idle idle;
     struct alarm rolling_alarm;
     bool is_advancing;
+    bool is_unrecorded; /* the store had no room for the last change of its state */
 };
 
 /* The front has checked each member against its limits. */

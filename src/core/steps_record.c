@@ -120,14 +120,15 @@ static int commit(struct run *run, const struct change *change, struct error *er
     return 0;
 }
 
-/* For a change that has happened anyway. If it is lost, the next server puts that right. */
+/* For a change that has happened anyway. If it is lost, it is stored with the operation's end. */
 static int note(struct run *run, struct change change)
 {
     struct sandbox *sandbox = run->sandbox;
     struct error error;
 
     change.saved = sandbox->saved;
-    if (store(sandbox, &change, SURVIVES_CRASH, &error) < 0)
+    sandbox->is_unrecorded = store(sandbox, &change, SURVIVES_CRASH, &error) < 0;
+    if (sandbox->is_unrecorded)
         log_error("cannot record the state of %s: %s", sandbox->record.id, error.message);
     apply(sandbox, &change);
     return 0;

@@ -1,11 +1,12 @@
 """How disks are copied, and what happens when the data directory's file system is full."""
 
+import random
 import re
 import subprocess
 
 import pytest
 
-from harness import expect, marks, stored, wait_until
+from harness import expect, host, marks, stored, wait_until
 
 MIB = 1 << 20
 SLOW = pytest.mark.slow
@@ -84,6 +85,39 @@ def exhaust(server, volume, sandbox):
         return server.api.post(f"{sandbox.path}:resume").status_code == 507
 
     wait_until(is_refused, "the database to be full")
+
+
+def test_what_ended_while_the_database_was_full_outlasts_a_crash(make_server_on):
+    server, volume = make_server_on("ext4")
+    paused, rolled_back, idle = (server.create() for _ in range(3))
+    snapshot = rolled_back.checkpoint()
+    marks.write(rolled_back, "present")
+    paused.act("pause")
+
+    def has_no_page_left():
+        quota = {"sandboxes": random.randrange(100, 1 << 30)}
+        return server.api.put("/v1/tenants/default/quota", json=quota).status_code == 507
+
+    def end_without_room(sandbox, *actions):
+        """The first action holds the others up until the database is full."""
+        with host.stopped(server.jails()[sandbox.id]):
+            for verb, body in actions:
+                accepted = expect(server.api.post(f"{sandbox.path}:{verb}", json=body), 202)
+            exhaust(server, volume, idle)
+            wait_until(has_no_page_left, "the smallest write to fail")
+        return server.api.finished(accepted["operation_id"])["state"]
+
+    assert end_without_room(paused, ("resume", None)) == "succeeded"
+    volume.empty()
+    idle.act("resume")
+    rollback = ("rollback", {"snapshot_name": snapshot})
+    assert end_without_room(rolled_back, ("pause", None), rollback) == "failed"
+    server.kill()
+    volume.empty()
+    server.start()
+    rolled_back.act("wake")
+    assert marks.read(rolled_back) == ("present", "present")
+    assert paused.state == "running"
 
 
 @pytest.mark.parametrize(
