@@ -2,6 +2,7 @@
 #include "core/core.h"
 
 #include <glob.h>
+#include <malloc.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -80,6 +81,8 @@ void core_init(struct core *core, const struct core_config *config)
     list_init(&core->maintenance.absentees);
     sessions_init(core);
     jobs_init();
+    /* malloc_trim cannot give back what a thread's own arena has left over from a save. */
+    mallopt(M_ARENA_MAX, 1);
 }
 
 int core_gather(struct core *core, const char *cache, struct error *error)
@@ -176,6 +179,7 @@ static void expire(uv_timer_t *timer)
     merged_trim(core);
     images_collect(core);
     reserve_replenish();
+    malloc_trim(0);
     if (templates_gather_prepared(core, &error) < 0)
         log_error("%s", error.message);
 }
