@@ -7,29 +7,13 @@ from contextlib import contextmanager
 import pytest
 
 from harness import Result, expect, wait_until
+from harness.abuse import FORK_BOMB, MEMORY_HOG
 from harness.session import Session
 
 pytestmark = pytest.mark.guest_only
 
 MIB = 2**20
 
-FORK_BOMB = """
-import os
-while True:
-    try:
-        if os.fork() == 0:
-            os.setpgid(0, 0)
-    except BlockingIOError:
-        os.write(1, b"full")
-        os.close(1)
-        os.open("/dev/null", os.O_WRONLY)
-"""
-MEMORY_HOG = """
-import mmap
-held = []
-while True:
-    held.append(mmap.mmap(-1, 2**25, mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
-"""
 # The child waits in splice for ever, holding the lock of the pipe that the agent reads.
 PIPE_LOCKER = """
 import os, socket, time

@@ -28,12 +28,16 @@ def wait_until_stalled(pid):
     wait_until(sleeps, "the transfer to stall")
 
 
+def is_measurable():
+    """AddressSanitizer holds on to what is freed."""
+    return b"__asan_init" not in AIRLOCK.read_bytes()
+
+
 @contextmanager
 def bounded_memory(pid, limit_mib):
     """Fails if the process grows by that much at any moment of the block."""
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the earlier peak
     before = peak_mib(pid)
     yield
-    # AddressSanitizer holds on to what is freed.
-    if b"__asan_init" not in AIRLOCK.read_bytes():
+    if is_measurable():
         assert peak_mib(pid) - before < limit_mib

@@ -22,10 +22,15 @@ HTTP = PORTS["http"]
 UNUSED = 8109
 
 
-def start_site(sandbox, http=HTTP):
-    """Starts guest_site.py, and returns the sandbox once that listens."""
+def site_command(http=HTTP):
+    """Runs guest_site.py, which says "ready" once it listens."""
     source = Path(__file__).with_name("guest_site.py").read_text()
-    with sandbox.stream(["python3", "-c", source, json.dumps(PORTS | {"http": http})]) as events:
+    return ["python3", "-c", source, json.dumps(PORTS | {"http": http})]
+
+
+def start_site(sandbox, http=HTTP):
+    """Returns the sandbox once the site listens."""
+    with sandbox.stream(site_command(http)) as events:
         first = next(event for event in events if event.type in ("stdout", "stderr"))
         assert first.payload.startswith(b"ready"), first.payload
     return sandbox

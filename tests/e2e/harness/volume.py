@@ -23,9 +23,12 @@ FORMATS = {
 
 
 class Volume:
-    """`path` reaches it from any namespace, and `prefix` runs a command in its own."""
+    """`path` reaches it from any namespace, and `prefix` runs a command in its own.
 
-    def __init__(self, kind):
+    That is a copy of ours or, with `within`, of the namespaces that such a prefix enters.
+    """
+
+    def __init__(self, kind, within=()):
         self.kind = kind
         with ExitStack() as made:
             home = Path(made.enter_context(tempfile.TemporaryDirectory(prefix="airlock-")))
@@ -37,12 +40,12 @@ class Volume:
 
             # The namespace, the mount and the loop device all end with its input.
             holder = subprocess.Popen(
-                ["unshare", "--mount", "sh", "-c", "echo; exec cat"],
+                [*within, "unshare", "--mount", "sh", "-c", "echo; exec cat"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
             )
             assert made.enter_context(holder).stdout.readline()
-            self.prefix = ["nsenter", "--mount", "--target", str(holder.pid)]
+            self.prefix = ["nsenter", "--mount", "--net", "--target", str(holder.pid)]
             self.path = Path(f"/proc/{holder.pid}/root{self._mount_point}")
             self._mount()
             self.close = made.pop_all().close

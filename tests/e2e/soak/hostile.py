@@ -1,0 +1,80 @@
+"""A tenant whose guest takes all that it can, and is saved and woken in the midst of that."""
+
+import time
+
+from harness.abuse import FORK_BOMB, MEMORY_HOG
+from harness.network.guest import policy
+from harness.network.host import ECHO_PORT
+
+from .client import Command
+from .tenant import Tenant
+
+# Of the test hosts, the one that no other tenant uses.
+HOST = "six.example.com"
+FIELDS = {
+    "resources": {"memory_mib": 512},  # a small guest fills sooner
+    "network_policy": policy({"domain": HOST, "ports": [80, ECHO_PORT]}),
+}
+SECONDS = (3, 12)
+
+# Holds more connections than a gateway takes, some of them refused, and asks for ever new names.
+CONNECTION_FLOOD = f"""
+import collections, contextlib, itertools, socket
+held = collections.deque(maxlen=1500)
+address = socket.gethostbyname("{HOST}")
+for number in itertools.count():
+    with contextlib.suppress(OSError):
+        if number % 16 == 0:
+            socket.gethostbyname(f"n{{number}}.example.org")
+        held.append(socket.socket())
+        held[-1].settimeout(1)
+        held[-1].connect((address, (80, {ECHO_PORT}, 443)[number % 3]))
+        held[-1].send(b"GET / HTTP/1.1\\r\\nHost: {HOST}\\r\\n\\r\\n"[: number % 64])
+"""
+ABUSES = {
+    "fork bomb": ["python3", "-Sc", FORK_BOMB],
+    "memory hog": ["sh", "-c", 'while :; do python3 -Sc "$0"; done', MEMORY_HOG],
+    "connection flood": ["python3", "-Sc", CONNECTION_FLOOD],
+    "output flood": ["sh", "-c", "yes | tee /dev/stderr"],
+}
+INTERLUDES = ([], [], ["pause", "resume"], ["suspend", "wake"])
+
+
+class Hostile(Tenant):
+    def __init__(self, name, stage):
+        super().__init__(name, stage)
+        self.deck = []
+
+    def step(self):
+        if not (self.sandboxes or self.create(**FIELDS)):
+            return
+        (sandbox,) = self.sandboxes
+        if self.revive(sandbox):
+            with sandbox.in_guest():
+                sandbox.verify(self.rng)
+                sandbox.write(self.new_word())
+                self.abuse(sandbox)
+        if self.sandboxes and self.rng.random() < 0.3:
+            self.delete(sandbox)
+
+    def abuse(self, sandbox):
+        self.deck = self.deck or self.rng.sample(list(ABUSES), len(ABUSES))
+        name, seconds = self.deck.pop(), self.rng.randint(*SECONDS)
+        self.journal.note("begins", name, sandbox.id)
+
+        if name == "output flood":
+            command = Command(
+                self.client, sandbox.id, ABUSES[name], floods=True, timeout=f"{seconds}s"
+            )
+            assert command.until("process_exited")["status"] == "timed_out"
+        else:
+            command = Command(self.client, sandbox.id, ABUSES[name], floods=True)
+            command.until("process_started")
+            time.sleep(seconds)
+            if not all(map(sandbox.act, self.rng.choice(INTERLUDES))):
+                self.delete(sandbox)  # which must work, too, while it goes on
+                return
+            self.client.change("POST", f"{command.session.process_path}:kill", 404, 409)
+            command.until("process_exited")
+        self.stage.world.six.requests.clear()
+        self.journal.count(name, sandbox.id)
