@@ -249,8 +249,10 @@ static int connect_to_process(struct attachment *attachment, struct sandbox *san
                               struct error *error)
 {
     const struct session_record *session = &attachment->session;
+    /* On a full disk the start may have gone unrecorded, but a client that has output saw it. */
+    bool is_resuming = session->attach_count > 1 && attachment->wanted_cursor > 0;
 
-    attachment->is_spawning = session->state == SESSION_ATTACHING &&
+    attachment->is_spawning = session->state == SESSION_ATTACHING && !is_resuming &&
                               session->updated_ms - session->first_attached_ms < RESPAWN_WINDOW_MS;
     if (attachment->is_spawning)
         return spawn(attachment, sandbox, error);

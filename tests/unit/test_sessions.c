@@ -381,6 +381,19 @@ static void an_unanswered_start_is_repeated_only_while_that_is_safe(UNUSED void 
     assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
 }
 
+static void a_cursor_is_honoured_though_the_start_went_unrecorded(UNUSED void **state)
+{
+    struct session_grant grant = create();
+    struct session_record session;
+    struct attachment_request resumption = {&session, .after = 3};
+
+    attachment_close(attach(&grant));
+    assert_int_equal(store_get_session(the_core.store, grant.record.id, &session, &last_error), 1);
+    attachment_close(
+        attachment_open(&the_core, &resumption, &attachment_handler, NULL, &last_error));
+    assert_int_equal(newest_stream()->request, MESSAGE_ATTACH);
+}
+
 static void a_started_command_is_never_sent_again_and_loses_its_variables(UNUSED void **state)
 {
     struct session_grant grant = create();
@@ -559,6 +572,7 @@ int main(void)
         TEST(one_tenant_cannot_take_every_attachment),
         TEST(one_tenant_cannot_take_every_file_change),
         TEST(an_unanswered_start_is_repeated_only_while_that_is_safe),
+        TEST(a_cursor_is_honoured_though_the_start_went_unrecorded),
         TEST(a_started_command_is_never_sent_again_and_loses_its_variables),
         TEST(expiry_spares_the_record_of_a_running_process),
         TEST(only_an_ended_session_makes_room),
