@@ -44,6 +44,50 @@ def test_a_route_without_credentials_answers_only_if_the_document_says_so(server
             assert status in (400, 401), template
 
 
+def test_a_route_lists_the_refusals_that_its_inputs_bring():
+    for _, template, operation in contract.operations():
+        if "application/json" in operation.get("requestBody", {}).get("content", {}):
+            assert "422" in operation["responses"], template
+        if {"$ref": "#/components/parameters/IdempotencyKey"} in operation.get("parameters", []):
+            assert "409" in operation["responses"], template
+
+
+def creating(**fields):
+    return "POST", "/v1/sandboxes", {"template": "base", **fields}
+
+
+def allowing(selector):
+    return creating(network_policy={"egress": {"default_action": "deny", "allow": [selector]}})
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        creating(template=""),
+        creating(template=".."),
+        creating(secrets={"not a name": "demo"}),
+        creating(auto_lifecycle={"condition_sets": {"other": {}}}),
+        allowing({}),
+        allowing({"domain": "example"}),
+        allowing({"wildcard_domain": "example.com"}),
+        allowing({"domain": "example.com", "ip": "203.0.113.9"}),
+        allowing({"domain": "example.com", "port": 443}),
+        allowing({"domain": "example.com", "methods": ["*"]}),
+        allowing({"domain": "example.com", "path_prefix": "v1"}),
+        ("PATCH", "{}", {"network_policy": {"mode": "set"}}),
+        ("PATCH", "{}", {"auto_lifecycle": {"mode": "inherit_template_default", "policy": {}}}),
+        ("POST", "{}/commands", {"command": ["true"], "env": {"1": ""}}),
+        ("POST", "{}/commands", {"command": ["true"], "timeout": "0s"}),
+        ("POST", "{}:fork", {"count": "1"}),
+        ("POST", "/v1/builds", {"name": "sourceless"}),
+    ],
+)
+def test_the_document_refuses_what_the_server_calls_a_misfit(api, sandbox, method, path, body):
+    path = path.format(sandbox.path)
+    expect(api.request(method, path, json=body), 422)
+    assert not contract.admits(contract.find_operation(method, path), body)
+
+
 @pytest.mark.parametrize(
     ("path", "status", "body"),
     [

@@ -58,6 +58,12 @@ def check_value(value, schema, what):
     assert not error, f"{what} breaks the OpenAPI document at {error.json_path}: {error.message}"
 
 
+def admits(operation, body):
+    """Whether a request's JSON fits the schema, which may leave fields undescribed."""
+    schema = operation["requestBody"]["content"]["application/json"]["schema"]
+    return Draft202012Validator({**schema, "components": document()["components"]}).is_valid(body)
+
+
 def check_frame(frame):
     check_value(frame, {"$ref": "#/components/schemas/ServerFrame"}, "an event")
 
