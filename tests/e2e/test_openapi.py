@@ -52,6 +52,15 @@ def test_a_route_lists_the_refusals_that_its_inputs_bring():
             assert "409" in operation["responses"], template
 
 
+def test_a_stream_is_described_by_its_events():
+    for _, template, operation in contract.operations():
+        for response in operation["responses"].values():
+            if stream := response.get("content", {}).get("text/event-stream"):
+                assert (
+                    "contentSchema" in contract.resolve(stream["schema"])["properties"]["data"]
+                ), template
+
+
 def creating(**fields):
     return "POST", "/v1/sandboxes", {"template": "base", **fields}
 
