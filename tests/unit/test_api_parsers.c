@@ -165,6 +165,17 @@ static void a_body_is_one_clean_object(UNUSED void **state)
     assert_int_equal(status_of_body("{\"a\\u0000\":1}"), 400);
 }
 
+static void a_whole_number_is_an_integer_however_it_is_written(UNUSED void **state)
+{
+    static const char text[] = "{\"a\":2.0,\"b\":[{\"c\":-3e2},0.5,1e19]}";
+    AUTO_JSON json_t *expected = json_pack("{si s[{si} f f]}", "a", 2, "b", "c", -300, 0.5, 1e19);
+    AUTO_JSON json_t *body = NULL;
+    struct error error;
+
+    assert_int_equal(body_parse(span_of_text(text), &body, &error), 0);
+    assert_true(json_equal(body, expected));
+}
+
 /* Of {"a":[OPEN...OPEN MIDDLE CLOSE...CLOSE]}. */
 static int status_of_repeats(const char *open, const char *middle, const char *close, size_t count)
 {
@@ -282,6 +293,7 @@ int main(void)
         cmocka_unit_test(head_is_get_except_on_the_data_plane),
         cmocka_unit_test(prefer_wait_is_found_however_it_is_written),
         cmocka_unit_test(a_body_is_one_clean_object),
+        cmocka_unit_test(a_whole_number_is_an_integer_however_it_is_written),
         cmocka_unit_test(depth_and_count_are_bounded_outside_strings),
         cmocka_unit_test(fields_tell_absence_from_misfits_and_limits),
         cmocka_unit_test(names_of_variables_follow_the_chosen_grammar),

@@ -55,6 +55,25 @@ static bool holds_nul(json_t *value)
     return json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value);
 }
 
+/* JSON has one kind of number: 2.0 is an integer to its schemas, and clients do write it. */
+// NOLINTNEXTLINE(misc-no-recursion): BODY_DEPTH_MAX bounds it.
+static json_t *with_whole_numbers_as_integers(json_t *value)
+{
+    double number = json_real_value(value);
+    const char *key;
+    size_t index;
+    json_t *inner;
+
+    if (json_is_real(value) && number >= -0x1p63 && number < 0x1p63 &&
+        number == (double)(json_int_t)number)
+        return json_integer((json_int_t)number);
+    json_object_foreach (value, key, inner)
+        json_object_set_new(value, key, with_whole_numbers_as_integers(inner));
+    json_array_foreach (value, index, inner)
+        json_array_set_new(value, index, with_whole_numbers_as_integers(inner));
+    return json_incref(value);
+}
+
 int body_parse(struct span text, json_t **body, struct error *error)
 {
     struct span rest = text;
@@ -84,5 +103,6 @@ int body_parse(struct span text, json_t **body, struct error *error)
         if (holds_nul(member))
             return FAIL_FIELD(error, ERROR_INVALID, field, "must not contain a NUL character");
     }
+    json_decref(with_whole_numbers_as_integers(*body));
     return 0;
 }
