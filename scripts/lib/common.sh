@@ -67,6 +67,12 @@ install_python_tools() {
     install_from tests/requirements.txt .venv/requirements.txt make_venv
 }
 
+# Installs exactly the Python packages that $1 lists into the directory $2, for use by PYTHONPATH.
+install_apart() {
+    install_from "$1" "$2/requirements.txt" \
+        .venv/bin/pip install --quiet --no-deps --upgrade --target "$2" --requirement "$1"
+}
+
 # Debian 12 has it only in Prometheus's own package, whose installation would start a service.
 install_promtool() {
     [[ ! -x .venv/bin/promtool ]] || return 0
@@ -83,9 +89,7 @@ install_test_tools() {
     install_product_packages "${TEST_PACKAGES[@]}" || return
     install_python_tools && install_promtool || return
     for list in tests/old-sdks/*.txt; do
-        target=.venv/e2b-$(basename "$list" .txt)
-        install_from "$list" "$target/requirements.txt" .venv/bin/pip install --quiet --no-deps \
-            --upgrade --target "$target" --requirement "$list" || return
+        install_apart "$list" ".venv/e2b-$(basename "$list" .txt)" || return
     done
     for target in tests console; do
         install_from "$target/package-lock.json" "$target/node_modules/installed.json" \
