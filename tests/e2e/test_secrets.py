@@ -129,6 +129,13 @@ def test_a_bad_secret_is_refused_without_quoting_it(tenant, field, value, status
     assert tenant.pages("/v1/secrets") == []
 
 
+@pytest.mark.parametrize("time", ["1970-01-01T00:00:00Z", "0365-08-27T17:17:44+02:11"])
+def test_an_expiry_long_past_is_still_an_expiry(tenant, time):
+    body = {"name": "demo", "value": VALUE, "hosts": [HOST], "expires_at": time}
+    created = expect(tenant.post("/v1/secrets", json=body), 201)
+    assert created["expires_at"] == "1970-01-01T00:00:00.001Z"
+
+
 def test_broken_json_is_not_quoted(tenant):
     headers = {"Content-Type": "application/json"}
     reply = tenant.post("/v1/secrets", content='{"value" "hunter2"}', headers=headers)

@@ -32,7 +32,8 @@ bool timestamp_parse(const char *text, int64_t *wall_ms)
     rest = strptime(rest, "%z", &zone);
 
     int day = parts.tm_mday;
-    *wall_ms = SECONDS_IN_MS(timegm(&parts) - zone.tm_gmtoff) + milliseconds;
+    milliseconds += SECONDS_IN_MS(timegm(&parts) - zone.tm_gmtoff);
+    *wall_ms = GREATER(milliseconds, 1);
     /* timegm moves a day that its month does not have into the next. */
-    return rest && !*rest && parts.tm_mday == day && *wall_ms > 0;
+    return rest && !*rest && parts.tm_mday == day;
 }

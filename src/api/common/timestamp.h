@@ -3,5 +3,8 @@
 
 #include "base/macro.h"
 
-/* Drops what is finer than a millisecond. Takes only times after the Unix epoch. */
+/*
+ * Drops what is finer than a millisecond. Records use 0 for "never", so a time up to the Unix epoch
+ * becomes its first millisecond.
+ */
 MUST_CHECK bool timestamp_parse(const char *text, int64_t *wall_ms);
