@@ -76,16 +76,12 @@ static json_t *with_whole_numbers_as_integers(json_t *value)
 
 int body_parse(struct span text, json_t **body, struct error *error)
 {
-    struct span rest = text;
-    struct span start;
     json_error_t syntax;
     const char *field;
     json_t *member;
 
     *body = NULL;
-    if (span_take(&rest, strlen(BYTE_ORDER_MARK), &start) &&
-        span_equal(start, span_of_text(BYTE_ORDER_MARK)))
-        text = rest;
+    span_skip_prefix(&text, BYTE_ORDER_MARK);
     if (text.length == 0)
         return FAIL(error, ERROR_INVALID, "the body is empty; it must be a JSON object");
     if (check_complexity(text, error) < 0)
