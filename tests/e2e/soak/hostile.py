@@ -46,14 +46,7 @@ class Hostile(Tenant):
         self.deck = []
 
     def step(self):
-        if not (self.sandboxes or self.create(**FIELDS)):
-            return
-        (sandbox,) = self.sandboxes
-        if self.revive(sandbox):
-            with sandbox.in_guest():
-                sandbox.verify(self.rng)
-                sandbox.write(self.new_word())
-                self.abuse(sandbox)
+        self.in_only_sandbox(self.abuse, **FIELDS)
         if self.sandboxes and self.rng.random() < 0.3:
             self.delete(sandbox)
 

@@ -15,14 +15,7 @@ RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 class Staller(Tenant):
     def step(self):
-        if not (self.sandboxes or self.create()):
-            return
-        (sandbox,) = self.sandboxes
-        if self.revive(sandbox):
-            with sandbox.in_guest():
-                sandbox.verify(self.rng)
-                sandbox.write(self.new_word())
-                self.stall(sandbox)
+        self.in_only_sandbox(self.stall)
 
     def request(self, line, body="", missing=0, accept="*/*"):
         return (

@@ -61,6 +61,17 @@ class Tenant:
             return True
         return bool(sandbox.act("start" if state == FAILED else "wake"))
 
+    def in_only_sandbox(self, deed, **fields):
+        """For a tenant with one sandbox, which first shows that it has kept the last write."""
+        if not (self.sandboxes or self.create(**fields)):
+            return
+        (sandbox,) = self.sandboxes
+        if self.revive(sandbox):
+            with sandbox.in_guest():
+                sandbox.verify(self.rng)
+                sandbox.write(self.new_word())
+                deed(sandbox)
+
     def finish(self):
         self.check_list()
         for sandbox in list(self.sandboxes):
