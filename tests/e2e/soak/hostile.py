@@ -48,7 +48,7 @@ class Hostile(Tenant):
     def step(self):
         self.in_only_sandbox(self.abuse, **FIELDS)
         if self.sandboxes and self.rng.random() < 0.3:
-            self.delete(sandbox)
+            self.delete(self.sandboxes[0])
 
     def abuse(self, sandbox):
         self.deck = self.deck or self.rng.sample(list(ABUSES), len(ABUSES))
