@@ -10,11 +10,13 @@
 #include "core/idle.h"
 #include "core/rolling.h"
 #include "core/saved.h"
+#include "proto/launch.h"
 #include "store/idempotency.h"
 #include "store/operations.h"
 #include "store/terms.h"
 
-#define SANDBOX_ID_PREFIX "sbx_"
+/* A sandbox takes the id of the pooled VM that it claims. */
+#define SANDBOX_ID_PREFIX VM_ID_PREFIX
 #define FORK_COUNT_MAX 100
 
 struct sandbox {
