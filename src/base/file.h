@@ -40,6 +40,11 @@ int fd_next_extent(int fd, struct extent *extent);
 /* Makes it a hole. */
 int fd_punch(int fd, struct extent extent);
 
+/*
+ * As open, but only below the working directory and through no link: for a path that someone less
+ * privileged controls.
+ */
+int file_open_beneath(const char *path, int flags, mode_t mode);
 /* Appends the file to `content`. errno is kept on failure. */
 int file_read(int directory, const char *path, size_t limit, struct buffer *content,
               struct error *error);

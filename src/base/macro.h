@@ -12,6 +12,10 @@
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define UNUSED __attribute__((unused))
 
+/* What a macro stands for, as a string literal. */
+#define TEXT_OF(macro) QUOTED(macro)
+#define QUOTED(tokens) #tokens
+
 #define KIB(count) ((size_t)(count) << 10)
 #define MIB(count) ((size_t)(count) << 20)
 

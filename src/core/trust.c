@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "proto/egress.h"
+#include "proto/jail.h"
 #include "proto/login_path.h"
 
 #define GUEST_BUNDLE "/etc/ssl/certs/ca-certificates.crt"

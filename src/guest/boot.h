@@ -6,9 +6,6 @@
 
 #include "base/error.h"
 
-/* Every guest has the same address, so a clone needs no renumbering. */
-#define GUEST_ADDRESS "169.254.0.21"
-
 /* Loads the modules, and makes the image with the disk over it the root. */
 int boot_file_systems(struct error *error);
 int boot_network(struct error *error);

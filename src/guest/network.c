@@ -7,10 +7,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "proto/jail.h"
 
 #define INTERFACE "eth0"
 #define NETMASK "255.255.255.252"
-#define GATEWAY "169.254.0.22"
 
 static struct sockaddr address_of(const char *text)
 {
@@ -42,7 +42,7 @@ int boot_network(struct error *error)
     struct rtentry route = {
         .rt_dst = address_of("0.0.0.0"),
         .rt_genmask = address_of("0.0.0.0"),
-        .rt_gateway = address_of(GATEWAY),
+        .rt_gateway = address_of(GATEWAY_ADDRESS),
         .rt_flags = RTF_UP | RTF_GATEWAY,
     };
 

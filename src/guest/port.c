@@ -5,8 +5,8 @@
 #include <netinet/tcp.h>
 
 #include "base/memory.h"
-#include "guest/boot.h"
 #include "guest/loop.h"
+#include "proto/jail.h"
 
 /* A server may have bound any one of these. */
 static const char *const addresses[] = {"127.0.0.1", "::1", GUEST_ADDRESS};

@@ -13,11 +13,11 @@
 #include "guest/boot.h"
 #include "guest/listing.h"
 #include "guest/loop.h"
+#include "proto/jail.h"
 
 #define PORTS "/sys/class/virtio-ports"
 #define PORTS_MAX 32
 #define PORT_NAME "airlock"
-#define VSOCK_PORT 1024
 #define VSOCK_BACKLOG 8
 #define READ_SIZE KIB(64)
 
@@ -117,13 +117,13 @@ static void on_listener_ready(struct watch *watch)
 static int listen_vsock(struct error *error)
 {
     struct sockaddr_vm address = {
-        .svm_family = AF_VSOCK, .svm_port = VSOCK_PORT, .svm_cid = VMADDR_CID_ANY};
+        .svm_family = AF_VSOCK, .svm_port = AGENT_VSOCK_PORT, .svm_cid = VMADDR_CID_ANY};
 
     listener.fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     listener.on_ready = on_listener_ready;
     if (listener.fd < 0 || bind(listener.fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         listen(listener.fd, VSOCK_BACKLOG) < 0)
-        return FAIL_ERRNO(error, "cannot listen on vsock port %d", VSOCK_PORT);
+        return FAIL_ERRNO(error, "cannot listen on vsock port %d", AGENT_VSOCK_PORT);
     watch_set(&listener, EPOLLIN);
     return 0;
 }

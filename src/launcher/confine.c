@@ -3,12 +3,9 @@
 #include <errno.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <linux/if_tun.h>
 #include <linux/sched.h>
-#include <net/if.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -21,6 +18,8 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "launcher/cgroup.h"
+#include "launcher/root.h"
+#include "launcher/tap.h"
 #include "proto/egress.h"
 #include "proto/jail.h"
 
@@ -57,19 +56,6 @@ static int map_own_ids(const struct confinement *confinement, struct error *erro
         file_write(AT_FDCWD, "/proc/self/uid_map", uid_map, error) < 0 ||
         file_write(AT_FDCWD, "/proc/self/gid_map", gid_map, error) < 0)
         return FAIL_WRAP(error, "user namespaces are restricted here (see `airlock doctor`)");
-    return 0;
-}
-
-/* The VMM, with no capability, can open this tap and make no other. */
-static int make_tap(uid_t owner, struct error *error)
-{
-    struct ifreq request = {.ifr_name = JAIL_TAP};
-    AUTO_CLOSE int tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
-
-    request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
-    if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0 || ioctl(tun, TUNSETOWNER, owner) < 0 ||
-        ioctl(tun, TUNSETPERSIST, 1) < 0)
-        return FAIL_ERRNO(error, "cannot make a tap through /dev/net/tun");
     return 0;
 }
 
@@ -182,7 +168,7 @@ int confine_enter(const struct confinement *confinement, struct error *error)
 {
     uint64_t largest_writable;
 
-    if (take_identity(confinement, error) < 0 || make_tap(confinement->uid, error) < 0 ||
+    if (take_identity(confinement, error) < 0 || tap_make(confinement->uid, error) < 0 ||
         root_build(confinement, &largest_writable, error) < 0)
         return -1;
     return set_limits(confinement, VM_OPEN_FILES_MAX, GREATER(largest_writable, FILE_SIZE_MIN),

@@ -30,13 +30,3 @@ int confine_enter(const struct confinement *confinement, struct error *error);
 
 /* clone3 with fork's behaviour. `cgroup` is a directory or -1. The parent gets a pidfd. */
 pid_t fork_into(uint64_t namespaces, int cgroup, int *pidfd);
-
-/* The system calls that a VMM may make. */
-int vmm_filter_compile(struct buffer *program, struct error *error);
-
-/* Sends all that the guest sends to two new sockets, and nothing anywhere else. */
-int tap_divert(bool is_root, int *tcp, int *udp, struct error *error);
-
-/* Replaces the root with one that holds only what the request names. */
-int root_build(const struct confinement *confinement, uint64_t *largest_writable,
-               struct error *error);

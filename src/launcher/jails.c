@@ -2,14 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,64 +15,12 @@
 #include "base/text.h"
 #include "launcher/cgroup.h"
 #include "launcher/confine.h"
+#include "launcher/vmm_filter.h"
 #include "proto/jail.h"
 
 /* Every jail has these of its own. */
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 #define BACKGROUND_NICENESS 10
-#define RECORD_MAX KIB(4)
-#define RECORD_VERSION 1
-#define STAT_START_TIME_FIELD 22
-
-/*
- * A jail's record is one line: its first process's pid, the format's version, the id, when that
- * process started, and the host's boot id. Together they name one process for all time.
- */
-static char *describe(const char *id, pid_t pid)
-{
-    AUTO_FREE char *path = xprintf("/proc/%d/stat", pid);
-    AUTO_BUFFER struct buffer status = {0};
-    AUTO_BUFFER struct buffer boot = {0};
-    struct error ignored;
-    struct span field = {0};
-
-    if (file_read(AT_FDCWD, path, RECORD_MAX, &status, &ignored) < 0 ||
-        file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", RECORD_MAX, &boot, &ignored) < 0)
-        return NULL;
-
-    /* The second field is the command's name, which may hold anything. */
-    const char *name_end = strrchr(buffer_text(&status), ')');
-    struct span rest = span_of_text(name_end ? name_end : "");
-    for (int number = 2; number <= STAT_START_TIME_FIELD; number++) {
-        if (!span_take_until(&rest, ' ', &field))
-            return NULL;
-    }
-    return xprintf("%d %d %s %.*s %s", pid, RECORD_VERSION, id, (int)field.length, field.data,
-                   buffer_text(&boot));
-}
-
-/* The server owns these directories, and could have put links or a FIFO in them. */
-static int open_record(const char *id, enum role role, int flags)
-{
-    static const char *const names[ROLE_COUNT] = {VM_RECORD, DIALER_RECORD, GATEWAY_RECORD};
-    AUTO_FREE char *path = xprintf(VMS_DIRECTORY "/%s/%s", id, names[role]);
-    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC | O_NONBLOCK),
-                           .mode = flags & O_CREAT ? 0644 : 0,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-}
-
-static int write_record(const struct jail *jail, struct error *error)
-{
-    AUTO_FREE char *record = describe(jail->id, jail->pid);
-    AUTO_CLOSE int fd =
-        record ? open_record(jail->id, jail->role, O_WRONLY | O_CREAT | O_EXCL) : -1;
-
-    if (fd < 0 || fd_write_all(fd, span_of_text(record)) < 0)
-        return FAIL_ERRNO(error, "cannot record the jail");
-    return 0;
-}
 
 static struct jail *track(struct jails *jails, const char *id, enum role role, pid_t pid, int pidfd)
 {
@@ -91,30 +36,14 @@ static struct jail *track(struct jails *jails, const char *id, enum role role, p
     return jail;
 }
 
-/* Only a record that a launcher wrote counts, or the server could have us kill any process. */
 static bool adopt(struct jails *jails, const char *id, enum role role)
 {
-    AUTO_CLOSE int fd = open_record(id, role, O_RDONLY);
-    AUTO_BUFFER struct buffer record = {0};
-    struct stat status;
-    struct span digits;
-    uint64_t pid;
+    pid_t pid;
+    int pidfd = record_find_process(id, role, &pid);
 
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-        status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) ||
-        fd_read_all(fd, RECORD_MAX, &record) < 0)
-        return false;
-
-    struct span rest = buffer_span(&record);
-    if (!span_take_until(&rest, ' ', &digits) || !text_parse_number(digits, INT32_MAX, &pid))
-        return false;
-
-    AUTO_CLOSE int pidfd = pidfd_open((pid_t)pid, 0);
-    AUTO_FREE char *now = pidfd >= 0 ? describe(id, (pid_t)pid) : NULL;
-    if (!now || !text_equal(now, buffer_text(&record)))
-        return false;
-    track(jails, id, role, (pid_t)pid, fd_take(&pidfd));
-    return true;
+    if (pidfd >= 0)
+        track(jails, id, role, pid, pidfd);
+    return pidfd >= 0;
 }
 
 static void adopt_all_of(struct jails *jails, const char *id)
@@ -209,7 +138,7 @@ static int release_child(struct jails *jails, struct jail *jail, bool background
 {
     if (setpgid(jail->pid, jail->pid) < 0)
         return FAIL_ERRNO(error, "cannot give the jail a process group");
-    if (write_record(jail, error) < 0 ||
+    if (record_write(jail->id, jail->role, jail->pid, error) < 0 ||
         (background && set_background(jails, jail, true, error) < 0))
         return -1;
     if (fd_write_all(to_child, span_of(&jail->pid, sizeof(jail->pid))) < 0)

@@ -6,16 +6,10 @@
 #include "base/error.h"
 #include "base/id.h"
 #include "base/list.h"
+#include "launcher/record.h"
 #include "proto/launch.h"
 
 #define JAILS_MAX 16384
-
-enum role {
-    ROLE_VM,
-    ROLE_DIALER,
-    ROLE_GATEWAY,
-    ROLE_COUNT,
-};
 
 struct jail {
     struct list node;

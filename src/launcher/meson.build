@@ -1,2 +1,2 @@
 confine_sources = files('confine.c', 'root.c', 'tap.c')
-launcher_sources = confine_sources + files('cgroup.c', 'jails.c', 'main.c', 'vmm_filter.c')
+launcher_sources = confine_sources + files('cgroup.c', 'jails.c', 'main.c', 'record.c', 'vmm_filter.c')

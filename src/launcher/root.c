@@ -1,10 +1,5 @@
-/*
- * The jail's file system. Sources are named by the server, which is not trusted with root: they are
- * resolved beneath the data directory (our working directory) without following links, and are
- * mounted without devices or setuid. A jail's uid owns none of them, so it gets only what their
- * modes give to everyone; directories that it cannot see keep other users out.
- */
-#include <linux/openat2.h>
+#include "launcher/root.h"
+
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -12,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "launcher/confine.h"
 #include "proto/egress.h"
 #include "proto/jail.h"
 
@@ -58,9 +52,7 @@ static int bind_opened(int source, int root, const char *path, mode_t type, uint
 static int bind_source(const char *source, int root, const char *path, mode_t type,
                        uint64_t attributes, struct stat *status, struct error *error)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, source, &how, sizeof(how));
+    AUTO_CLOSE int fd = file_open_beneath(source, O_PATH, 0);
 
     if (fd < 0 || fstat(fd, status) < 0)
         return FAIL_ERRNO(error, "cannot open %s", source);

@@ -1,11 +1,11 @@
-/*
- * The network namespace of a VM that has a gateway. The tap is its only link, so nothing can leave
- * it; what is set up here only decides what reaches the gateway. It is done again, with the same
- * result, for each new gateway.
- */
+#include "launcher/tap.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <linux/capability.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -13,12 +13,10 @@
 
 #include "base/file.h"
 #include "base/program.h"
-#include "launcher/confine.h"
-#include "proto/egress.h"
 #include "proto/jail.h"
 
 #define GATEWAY_PORT 15001
-#define GATEWAY_LISTENER "127.0.0.1:15001"
+#define GATEWAY_LISTENER "127.0.0.1:" TEXT_OF(GATEWAY_PORT)
 /* The same in every jail, so that a clone's ARP cache stays right. */
 #define GATEWAY_MAC "02:00:a9:fe:00:16"
 
@@ -42,6 +40,18 @@
     "    }\n" \
     "}\n"
 // clang-format on
+
+int tap_make(uid_t owner, struct error *error)
+{
+    struct ifreq request = {.ifr_name = JAIL_TAP};
+    AUTO_CLOSE int tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+
+    request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
+    if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0 || ioctl(tun, TUNSETOWNER, owner) < 0 ||
+        ioctl(tun, TUNSETPERSIST, 1) < 0)
+        return FAIL_ERRNO(error, "cannot make a tap through /dev/net/tun");
+    return 0;
+}
 
 /* In a user namespace we are not uid 0, so a program that we run would lose this. */
 static int pass_on_net_admin(struct error *error)

@@ -1,14 +1,10 @@
-/*
- * One allowlist for every VMM, in force before its first instruction. QEMU and Firecracker each
- * narrow it further once they have started. Anything else fails with ENOSYS, on which libraries
- * fall back to older calls (clone3 to clone, io_uring to epoll).
- */
+#include "launcher/vmm_filter.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <sys/socket.h>
 
 #include "base/filter.h"
-#include "launcher/confine.h"
 
 #define NAMESPACE_FLAGS                                                                            \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |     \

@@ -23,9 +23,6 @@ enum {
 /* Read-only: the program, its libraries and, for a gateway, trusted roots named as in a CApath. */
 #define EGRESS_TOOLS "/tools"
 
-#define GUEST_ADDRESS "169.254.0.21"
-#define GATEWAY_ADDRESS "169.254.0.22"
-
 enum egress_type {
     /* To the server. */
     EGRESS_GREETING = 1,   /* first on every connection */

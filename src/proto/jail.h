@@ -25,6 +25,10 @@
 #define JAIL_NEW_STATE "/vm/new-state"
 
 #define JAIL_TAP "tap0"
+/* Its two ends. Every guest has the same address, so a clone needs no renumbering. */
+#define GUEST_ADDRESS "169.254.0.21"
+#define GATEWAY_ADDRESS "169.254.0.22"
+#define AGENT_VSOCK_PORT 1024
 
 /* The keeper is the jail's first process and the VMM's parent. It starts with these open. */
 enum {

@@ -230,5 +230,5 @@ const struct runtime runtime_firecracker = {
     .resume = firecracker_resume,
     .save = firecracker_save,
     /* Firecracker's "OK" comes before the agent's WELCOME, where the link ignores everything. */
-    .channel_preamble = "CONNECT 1024\n",
+    .channel_preamble = "CONNECT " TEXT_OF(AGENT_VSOCK_PORT) "\n",
 };
