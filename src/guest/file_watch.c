@@ -15,7 +15,8 @@
 #include "base/string_list.h"
 #include "base/text.h"
 #include "guest/entry.h"
-#include "guest/files.h"
+#include "guest/file_access.h"
+#include "guest/file_write.h"
 #include "guest/watched_tree.h"
 
 #define WATCHED_EVENTS                                                                             \

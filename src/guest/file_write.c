@@ -1,10 +1,4 @@
-/*
- * FILE_WRITE. The upload first goes into a file without a name, which vanishes by itself if the
- * worker is ended. Once it is whole, it is renamed into place. Where that would lose something (an
- * append, another owner, hard links, a mount point, a directory that is not ours), it is copied
- * into the target instead, as it is when the request says `in_place`.
- */
-#include "guest/files.h"
+#include "guest/file_write.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -17,6 +11,7 @@
 #include "base/id.h"
 #include "base/memory.h"
 #include "guest/entry.h"
+#include "guest/file_access.h"
 #include "guest/worker.h"
 
 #define FILE_MODE 0644

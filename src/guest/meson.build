@@ -13,6 +13,7 @@ agent = executable(
   'boot.c',
   'entry.c',
   'exchange.c',
+  'file_access.c',
   'file_watch.c',
   'file_write.c',
   'files.c',

@@ -54,7 +54,6 @@ static bool is_poll_full(const struct watcher *watcher)
 
 static enum progress advance_watcher(struct exchange *exchange, struct error *error)
 {
-    static uint8_t message[MESSAGE_SIZE_MAX];
     struct watcher *watcher = CONTAINER_OF(exchange, struct watcher, exchange);
     struct stream *stream = exchange->stream;
     enum progress progress = PROGRESS_WAITING;
@@ -65,15 +64,13 @@ static enum progress advance_watcher(struct exchange *exchange, struct error *er
         if (is_poll_full(watcher))
             return reply_ok(stream);
 
-        ssize_t got = recv(watcher->socket.fd, message, sizeof(message), MSG_DONTWAIT);
-        if (got < 0 && errno == EAGAIN)
+        struct span message;
+        enum progress taken = worker_take_reply(watcher->socket.fd, &message);
+        if (taken == PROGRESS_WAITING)
             break;
-        /* The child left a question unread. That is reported once, ahead of its last words. */
-        if (got < 0 && errno == ECONNRESET)
-            continue;
-        if (got <= 0)
+        if (taken == PROGRESS_FAILED)
             return FAIL(error, ERROR_PRECONDITION, "the watcher has ended");
-        progress = pass_on(watcher, span_of(message, (size_t)got));
+        progress = pass_on(watcher, message);
     }
     watch_set(&watcher->socket, stream_can_send(stream) ? EPOLLIN : 0);
     return progress;

@@ -77,21 +77,33 @@ static bool is_last_reply(const struct worker *worker, enum message_type type)
            worker->request == MESSAGE_FILE_STAT;
 }
 
+enum progress worker_take_reply(int socket, struct span *reply)
+{
+    ssize_t got;
+
+    /* A child that left data unread is reported as a reset, once, ahead of its last words. */
+    do {
+        got = recv(socket, scratch, sizeof(scratch), MSG_DONTWAIT);
+    } while (got < 0 && errno == ECONNRESET);
+    if (got <= 0)
+        return got < 0 && errno == EAGAIN ? PROGRESS_WAITING : PROGRESS_FAILED;
+    *reply = span_of(scratch, (size_t)got);
+    return PROGRESS_DONE;
+}
+
 static enum progress relay_replies(struct worker *worker, struct error *error)
 {
     while (stream_can_send(worker->exchange.stream)) {
-        ssize_t got = recv(worker->socket.fd, scratch, sizeof(scratch), MSG_DONTWAIT);
+        struct span reply;
+        enum progress taken = worker_take_reply(worker->socket.fd, &reply);
 
-        if (got < 0 && errno == EAGAIN)
+        if (taken == PROGRESS_WAITING)
             break;
-        /* The worker left data unread. That is reported once, ahead of its last words. */
-        if (got < 0 && errno == ECONNRESET)
-            continue;
-        if (got <= 0)
+        if (taken == PROGRESS_FAILED)
             return FAIL(error, ERROR_UNAVAILABLE, "the operation was killed inside the sandbox");
-        stream_send_encoded(worker->exchange.stream, span_of(scratch, (size_t)got));
-        if (is_last_reply(worker, scratch[0])) {
-            worker->has_succeeded = scratch[0] != MESSAGE_ERROR;
+        stream_send_encoded(worker->exchange.stream, reply);
+        if (is_last_reply(worker, reply.data[0])) {
+            worker->has_succeeded = reply.data[0] != MESSAGE_ERROR;
             return PROGRESS_DONE;
         }
     }
