@@ -14,7 +14,6 @@
 #define INPUT_MAX KIB(64)
 #define READ_SIZE KIB(4)
 #define LAST_LINE_MAX 300
-#define PANIC "Kernel panic"
 /* Nothing announces that a socket has begun to listen. */
 #define CONNECT_INTERVAL_MS 1
 /* A VMM that closes its control socket is dying, and how it died is the better message. */
@@ -35,17 +34,8 @@ bool vmm_read_output(struct vmm *vmm)
     return true;
 }
 
-/* The line that best explains an end: the last, unless the guest's kernel has panicked. */
 static void copy_last_line(struct span text, char line[LAST_LINE_MAX])
 {
-    const uint8_t *panic =
-        text.length ? memmem(text.data, text.length, PANIC, strlen(PANIC)) : NULL;
-
-    if (panic) {
-        struct span rest = span_of(panic, (size_t)(text.data + text.length - panic));
-        if (!span_take_until(&rest, '\n', &text))
-            text = rest;
-    }
     while (text.length > 0 && text.data[text.length - 1] <= ' ')
         text.length--;
 
