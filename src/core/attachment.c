@@ -1,12 +1,11 @@
 #include "core/attachment.h"
-#include "core/blueprint.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/string_list.h"
 #include "base/text.h"
-#include "core/query.h"
+#include "core/blueprint.h"
 
 /*
  * When the answer to a SPAWN is lost, the next attachment sends it again, and an agent that knows

@@ -1,4 +1,5 @@
-/* A fork's children. Each is created by an operation of its own, and all start or none stays. */
+#include "core/fork.h"
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "core/admission.h"
@@ -39,7 +40,7 @@ bool fork_has_children(struct core *core, const struct operation_record *fork)
     return false;
 }
 
-uint32_t sandbox_expected_children(const struct sandbox *sandbox)
+uint32_t fork_expected_children(const struct sandbox *sandbox)
 {
     uint32_t count = 0;
 

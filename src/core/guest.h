@@ -40,6 +40,12 @@ void guest_stream_set_timeout(struct guest_stream *stream, uint64_t timeout_ms);
 /* Abandons what is still queued. No callback follows. Allowed inside callbacks, and for NULL. */
 void guest_stream_close(struct guest_stream *stream);
 
+/* The error for a reply that the protocol does not allow. */
+static inline void guest_blame(struct error *error)
+{
+    error_set(error, ERROR_UNAVAILABLE, "the sandbox's agent gave an answer that makes no sense");
+}
+
 /* The rest is for the owners of VMs; others use sandbox_open_stream. */
 
 /* The stream waits in `waiting` until guest_streams_connect or guest_streams_fail. */

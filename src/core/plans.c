@@ -1,6 +1,7 @@
 /* The sandbox state machine, as data. docs/lifecycle.md tells users the same. */
 #include "core/plans.h"
 
+#include "core/fork.h"
 #include "core/snapshot.h"
 #include "core/steps.h"
 

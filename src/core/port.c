@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "core/query.h"
 #include "store/tenants.h"
 
 /* For a server to take the last bytes of a client that has gone. */

@@ -74,11 +74,6 @@ static bool accept_reply(struct answer_shape *expected, const struct message *re
     return true;
 }
 
-void guest_blame(struct error *error)
-{
-    error_set(error, ERROR_UNAVAILABLE, "the sandbox's agent gave an answer that makes no sense");
-}
-
 static void finish(struct query *query, const struct error *error)
 {
     const struct query_handler *handler = query->handler;

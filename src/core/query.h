@@ -39,6 +39,3 @@ void query_write_end(struct query *query);
 /* Holds back replies, and the guest with them. */
 void query_pause(struct query *query);
 void query_resume(struct query *query);
-
-/* The error for a reply that the protocol does not allow. */
-void guest_blame(struct error *error);

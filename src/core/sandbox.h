@@ -96,9 +96,6 @@ int sandbox_act(struct sandbox *sandbox, enum operation_kind kind,
 int sandbox_act_unasked(struct sandbox *sandbox, enum operation_kind kind, const char *cause,
                         struct operation_record *operation, struct error *error);
 
-/* How many sandboxes its queued forks have yet to make. */
-uint32_t sandbox_expected_children(const struct sandbox *sandbox);
-
 /* What clients are told: the record's state, or the transition that is under way. */
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
 /* The state that it will be in if all its operations succeed. */

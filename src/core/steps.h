@@ -65,4 +65,3 @@ step admit_children;
 step start_children;
 step check_children;
 step delete_children;
-bool fork_has_children(struct core *core, const struct operation_record *fork);

@@ -2,6 +2,7 @@
 #include "api/mcp/tools.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/fork.h"
 #include "core/operation.h"
 
 /* A forgotten sandbox gives its memory back long before it is deleted. */
@@ -80,7 +81,7 @@ static int check_room(const struct task *task, uint32_t wanted, struct error *er
 
     LIST_EACH (sandbox, &task->call->core->sandboxes, struct sandbox, node) {
         if (task_owns(task, sandbox))
-            count += is_kept(task, sandbox) + sandbox_expected_children(sandbox);
+            count += is_kept(task, sandbox) + fork_expected_children(sandbox);
     }
     if (count + wanted <= task->profile.max_sandboxes)
         return 0;
