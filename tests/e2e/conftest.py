@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Api, Cli, Sandbox, Server, contract, ports, settings  # noqa: E402
+from harness import Api, Cli, Server, contract, delete_all, ports, settings  # noqa: E402
 
 Api.reply_hooks.append(contract.check_reply)
 
@@ -81,8 +81,7 @@ def tenant(server):
     """A client whose tenant owns nothing before the test, or after it."""
     client = server.tenant(f"test-{uuid.uuid4()}")
     yield client
-    for listed in client.pages("/v1/sandboxes"):
-        Sandbox(client, listed["id"]).delete_if_there()
+    delete_all(client)
 
 
 @pytest.fixture

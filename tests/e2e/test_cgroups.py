@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -25,10 +24,6 @@ except RuntimeError:
 """
 
 
-def cgroup_of(pid):
-    return Path("/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().strip()[len("0::") :])
-
-
 def read(path):
     return path.read_text().strip()
 
@@ -46,12 +41,12 @@ def run_in(cgroup, *command):
 
 @pytest.fixture
 def cgroup(server, fresh_sandbox):
-    return cgroup_of(server.jails()[fresh_sandbox.id])
+    return host.cgroup_of(server.jails()[fresh_sandbox.id])
 
 
 def test_the_server_warns_of_what_it_lacks(server, cgroup):
     assert ("jails get no cgroup limits" not in server.log) == HAS_LIMITS
-    assert (cgroup != cgroup_of(server.pid)) == HAS_LIMITS
+    assert (cgroup != host.cgroup_of(server.pid)) == HAS_LIMITS
     assert ("all jails run as this user" in server.log) == (os.geteuid() != 0)
 
 
@@ -89,7 +84,7 @@ def test_a_jail_cannot_pass_its_limit_on_tasks(cgroup):
 @with_limits
 def test_a_jail_cannot_pass_its_limit_on_memory(server, sandbox, make_sandbox):
     small = make_sandbox(resources=THREE_VCPUS)
-    cgroup = cgroup_of(server.jails()[small.id])
+    cgroup = host.cgroup_of(server.jails()[small.id])
     hog = run_in(cgroup, "dd", "if=/dev/zero", "of=/dev/null", "bs=1G", "count=1")
     assert (hog.returncode, counter(cgroup / "memory.events", "oom_kill")) == (-9, 1)
     assert sandbox.sh("echo neighbour") == "neighbour"
@@ -103,7 +98,7 @@ def test_each_of_several_vcpus_runs(make_sandbox):
 @with_limits
 def test_the_cpu_quota_follows_vcpu_and_holds_the_guest_back(server, make_sandbox):
     sandbox = make_sandbox(resources=THREE_VCPUS)
-    cgroup = cgroup_of(server.jails()[sandbox.id])
+    cgroup = host.cgroup_of(server.jails()[sandbox.id])
 
     def change(vcpu, quota):
         sandbox.api.operate("PATCH", sandbox.path, json={"resources": {"vcpu": vcpu}})

@@ -76,7 +76,7 @@ def test_the_environment_chooses_the_server(cli, server, tmp_path):
     assert "airlock serve" in local.having(AIRLOCK_DATA_DIR=tmp_path).complaint(1, "ls")
 
 
-def test_a_tenant_creates_lists_and_removes(cli, api):
+def test_a_tenant_creates_lists_and_removes(cli):
     key = json.loads(cli.output("key", "create", "--tenant", "cli", "--name", "laptop", "--json"))
     assert any(key["id"] in row and "laptop" in row for row in cli.output("key", "ls").split("\n"))
     tenant = cli.having(AIRLOCK_API_KEY=key["key"])

@@ -13,8 +13,6 @@ import pytest
 from harness import Result, expect, host, wait_until
 from harness.session import Session
 
-RESET_CHANNEL = b"\xc4"
-OK = b"\x10"
 CHUNK = 48 * 1024
 BREAKS = 12
 
@@ -41,7 +39,7 @@ def breaking_channel(server, sandbox):
 
     def break_now():
         nonlocal count
-        assert host.ask_keeper(server, sandbox.id, RESET_CHANNEL) == OK
+        assert host.ask_keeper(server, sandbox.id, host.RESET_CHANNEL) == host.OK
         count += 1
 
     yield break_now
@@ -104,7 +102,7 @@ def test_a_broken_channel_loses_no_part_of_a_transfer(server, fresh_sandbox):
 def test_a_command_outlives_a_broken_channel(server, sandbox):
     with sandbox.stream(["sh", "-c", "echo before; sleep 1; echo after"]) as events:
         first = next(event for event in events if event.type == "stdout")
-        assert host.ask_keeper(server, sandbox.id, RESET_CHANNEL) == OK
+        assert host.ask_keeper(server, sandbox.id, host.RESET_CHANNEL) == host.OK
         assert first.payload + Result.collect(events).stdout == b"before\nafter\n"
 
 
@@ -115,7 +113,7 @@ def failure_of(sandbox):
     return expect(sandbox.api.post(f"{sandbox.path}/commands", json={"command": ["true"]}), 409)
 
 
-def test_garbage_on_the_channel_fails_that_sandbox_alone(server, sandbox, fresh_sandbox):
+def test_garbage_on_the_channel_fails_that_sandbox_alone(sandbox, fresh_sandbox):
     command = ["python3", "-c", WRITE_TO_CHANNEL, "garbage" * 100]
     with fresh_sandbox.stream(command, user="root") as events:
         assert "error" in [event.type for event in events]
@@ -151,6 +149,6 @@ def test_a_frozen_vmm_holds_up_nobody_and_can_be_deleted(server, sandbox, fresh_
 
 
 def test_a_keeper_refuses_what_it_cannot_read(server, sandbox):
-    for request in (b"\xff", b"\x45", OK):
-        assert host.ask_keeper(server, sandbox.id, request)[0] == 17  # ERROR
+    for request in (b"\xff", b"\x45", host.OK):
+        assert host.ask_keeper(server, sandbox.id, request).startswith(host.ERROR)
     assert sandbox.sh("echo fine") == "fine"

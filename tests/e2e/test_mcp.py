@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 from mcp import MCPError
 
-from harness import ROOT, Cli, Sandbox, expect, wait_until
+from harness import ROOT, Cli, Sandbox, delete_all, expect, wait_until
 from harness.mcp_host import over_http, over_stdio
 from harness.network.records import store_secret
 
@@ -23,8 +23,7 @@ def api(server):
     """A tenant whose sandboxes all go with this module."""
     tenant = server.tenant("mcp")
     yield tenant
-    for listed in tenant.pages("/v1/sandboxes"):
-        Sandbox(tenant, listed["id"]).delete_if_there()
+    delete_all(tenant)
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,6 @@ import pytest
 
 from harness import expect, host, wait_until
 
-PING = b"\x40"
-OK = b"\x10"
-
 
 def pooled(server, count):
     """The ids of all VMs that have entered a pool, once there have been this many."""
@@ -34,11 +31,11 @@ def test_a_pooled_vm_waits_paused_and_is_used_once(make_server, monkeypatch):
     expect(server.api.get(f"/v1/sandboxes/{first}"), 404)
     with monkeypatch.context() as patch, pytest.raises(TimeoutError):
         patch.setattr(host, "deadline", lambda: 3)
-        host.ask_keeper(server, first, PING)
+        host.ask_keeper(server, first, host.PING)
 
     with server.create() as sandbox:
         assert sandbox.id == first
-        assert host.ask_keeper(server, first, PING) == OK
+        assert host.ask_keeper(server, first, host.PING) == host.OK
         # The guest's clock stood still for as long as it waited.
         before = time.time()
         assert before - 1 < float(sandbox.output(["date", "+%s.%N"])) < time.time() + 1

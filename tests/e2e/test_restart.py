@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 
 from harness import Sandbox, deadline, expect, host, wait_until
 
@@ -81,8 +80,6 @@ def test_a_damaged_base_is_built_again(make_server):
 
 
 def test_a_data_directory_takes_one_server(server):
-    second = subprocess.run(server.command, capture_output=True, text=True, timeout=deadline())
-    assert second.returncode == 1
-    assert "another server is using the data directory" in second.stderr
+    assert "another server is using the data directory" in server.refusal()
     expect(server.api.get("/healthz"))
     assert (server.data_dir / "url").exists()

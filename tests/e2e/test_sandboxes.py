@@ -1,17 +1,13 @@
 """Sandboxes and their operations, idempotency and paging."""
 
 import json
-import os
-import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import pytest
 
-from harness import RUNTIME, Result, Sandbox, deadline, expect, sse, wait_until
+from harness import RUNTIME, Result, Sandbox, deadline, expect, host, sse, wait_until
 
 BASE = {"template": "base"}
 WAIT = {"Prefer": "wait=120"}
@@ -143,14 +139,9 @@ def test_a_delete_may_follow_its_create_at_once(tenant):
     assert ids(tenant) == []
 
 
-@contextmanager
 def no_vm_can_start(server):
-    (launcher,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
-    os.kill(int(launcher), signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(int(launcher), signal.SIGCONT)
+    (launcher,) = host.children(server.pid)
+    return host.stopped(launcher)
 
 
 def test_a_wait_that_ends_early_loses_nothing(make_server):

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 import termios
 import uuid
 from contextlib import closing
@@ -14,15 +13,15 @@ from contextlib import closing
 import pytest
 
 from harness import Sandbox, deadline, expect
+from harness.network.records import store_secret
 
 HOST = "api.example.com"
 VALUE = "sk-test-5f0c9d2e7b41a3"
 NEXT_VALUE = "sk-test-next-8c1e44d0"
 
 
-def store(api, name="demo", value=VALUE, **fields):
-    body = {"name": name, "value": value, "hosts": [HOST], **fields}
-    return expect(api.post("/v1/secrets", json=body), 201)
+def store(api, name="demo", value=VALUE, hosts=(HOST,), **fields):
+    return store_secret(api, name, value, *hosts, **fields)
 
 
 def rotate(api, reference, value=NEXT_VALUE, **fields):
@@ -42,12 +41,6 @@ def files_holding(server, value):
         for path in paths
         if path.is_file() and any(spelling in path.read_bytes() for spelling in spellings)
     ]
-
-
-def refusal_to_start(server, *flags):
-    done = subprocess.run([*server.command, *flags], capture_output=True, timeout=deadline())
-    assert done.returncode == 1, done
-    return done.stderr.decode()
 
 
 @pytest.fixture
@@ -215,14 +208,14 @@ def test_secrets_need_their_own_key(make_server):
     (server.home / "keys").mkdir(mode=0o700)
     moved = key_path.rename(server.home / "keys" / "moved.key")
 
-    assert "key is missing" in refusal_to_start(server)
+    assert "key is missing" in server.refusal()
     assert not key_path.exists()
-    assert "is missing" in refusal_to_start(server, "--secrets-key", key_path)
+    assert "is missing" in server.refusal("--secrets-key", key_path)
     other = server.home / "other.key"
     other.write_text("ab" * 32)
-    assert "is not the key" in refusal_to_start(server, "--secrets-key", other)
+    assert "is not the key" in server.refusal("--secrets-key", other)
     other.write_text("ab" * 31)
-    assert "64 hexadecimal digits" in refusal_to_start(server, "--secrets-key", other)
+    assert "64 hexadecimal digits" in server.refusal("--secrets-key", other)
 
     moved.write_bytes(moved.read_bytes().upper().replace(b"\n", b" \r\n\r\n"))
     server.flags += ["--secrets-key", moved]

@@ -1,17 +1,12 @@
 """How `airlock serve` starts, and how it refuses to."""
 
 import os
-import subprocess
 
 import pytest
 
-from harness import AIRLOCK, deadline
+from harness import Cli
 
-
-def refusal(command, status=1):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=deadline())
-    assert result.returncode == status, result.stderr
-    return result.stderr
+airlock = Cli(os.environ)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +21,7 @@ def refusal(command, status=1):
     ],
 )
 def test_bad_options_are_named(flags, complaint):
-    assert complaint in refusal([AIRLOCK, "serve", *flags], status=2)
+    assert complaint in airlock.complaint(2, "serve", *flags)
 
 
 @pytest.mark.parametrize(
@@ -39,27 +34,27 @@ def test_bad_options_are_named(flags, complaint):
 def test_no_server_starts_under_a_ceiling_with_a_mistake(make_server, tmp_path, content, complaint):
     (tmp_path / "ceiling.json").write_text(content)
     server = make_server("--egress-ceiling", tmp_path / "ceiling.json", start=False)
-    assert complaint in refusal(server.command)
+    assert complaint in server.refusal()
 
 
 def test_a_config_file_is_checked_line_by_line(tmp_path):
     path = tmp_path / "airlock.conf"
-    check = [AIRLOCK, "serve", "--config", path, "--check"]
-    assert f"cannot read {path}" in refusal(check, status=2)
+    check = ["serve", "--config", path, "--check"]
+    assert f"cannot read {path}" in airlock.complaint(2, *check)
     path.write_text("# Warm VMs\npool = base=1\n")
-    assert refusal(check, status=0) == ""
+    assert airlock.output(*check) == ""
     path.write_text("# Warm VMs\npool = base\n")
-    assert f"{path}:2: pool: expected TEMPLATE=N" in refusal(check, status=2)
+    assert f"{path}:2: pool: expected TEMPLATE=N" in airlock.complaint(2, *check)
 
 
 def test_a_pool_needs_a_template_that_exists(make_server):
     server = make_server("--pool", "missing=1", start=False)
-    assert "there is no template 'missing'" in refusal(server.command)
+    assert "there is no template 'missing'" in server.refusal()
 
 
 def test_a_port_that_is_taken_is_named(make_server, server):
     address = server.url.removeprefix("http://")
-    assert address in refusal(make_server("--listen", address, start=False).command)
+    assert address in make_server("--listen", address, start=False).refusal()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root gives a data directory away")
@@ -67,7 +62,7 @@ def test_root_gives_away_no_directory_that_holds_anything(make_server):
     server = make_server(seeded=False, start=False)
     server.data_dir.mkdir()
     (server.data_dir / "precious").touch()
-    assert "belongs to root and is not empty" in refusal(server.command)
+    assert "belongs to root and is not empty" in server.refusal()
     assert server.data_dir.stat().st_uid == 0
 
 

@@ -51,14 +51,10 @@ def jail_pid(sandbox):
     return int((DATA / "vms" / sandbox.id / "jail").read_text().split()[0])
 
 
-def cgroup_of(pid):
-    return Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
-
-
 def assert_limited(sandbox):
-    cgroup = cgroup_of(jail_pid(sandbox))
-    assert cgroup == f"/system.slice/{LAUNCHER}/{sandbox.id}"
-    assert int(Path(f"/sys/fs/cgroup{cgroup}/memory.max").read_text()) == 1280 << 20
+    cgroup = host.cgroup_of(jail_pid(sandbox))
+    assert cgroup == Path("/sys/fs/cgroup/system.slice", LAUNCHER, sandbox.id)
+    assert int((cgroup / "memory.max").read_text()) == 1280 << 20
 
 
 def fetch(sandbox):

@@ -9,9 +9,6 @@ import pytest
 
 from harness import sdk
 
-# A guest that is not about the network gets none, so that no test can reach a public host.
-OFFLINE = {"allow_internet_access": False}
-
 
 @pytest.fixture(scope="module", autouse=True)
 def _aimed(server):
@@ -23,7 +20,7 @@ def _aimed(server):
 def sbx(server):
     """The `e2b.Sandbox` that most tests share. Leave it working, and keep to your own paths."""
     with sdk.aimed_at(server):
-        shared = e2b.Sandbox.create(timeout=3600, **OFFLINE)
+        shared = e2b.Sandbox.create(timeout=3600, **sdk.OFFLINE)
     yield shared
     with sdk.aimed_at(server):
         shared.kill()
@@ -42,7 +39,7 @@ def make_sbx():
     """Makes sandboxes from the arguments of `e2b.Sandbox.create`, and kills them after the test."""
     with ExitStack() as made:
         yield lambda *template, **options: made.enter_context(
-            e2b.Sandbox.create(*template, **{**OFFLINE, **options})
+            e2b.Sandbox.create(*template, **{**sdk.OFFLINE, **options})
         )
 
 

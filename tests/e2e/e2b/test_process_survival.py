@@ -1,12 +1,9 @@
 """The guest alone knows its processes, so they are found wherever its memory goes."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import e2b
 import pytest
 
-from harness import sdk, wait_until
+from harness import host, sdk, wait_until
 from harness.memory import wait_until_stalled
 
 SCRIPT = "read word; echo $word $KEPT"
@@ -36,20 +33,10 @@ def test_a_process_outlives_the_server(make_server):
         find_and_finish(e2b.Sandbox.connect(sbx.sandbox_id), handle.pid, "restarted")
 
 
-def descriptors(server):
-    """Without its TCP connections, which clients keep as they please."""
-    tcp = {f"socket:[{line.split()[9]}]" for line in Path("/proc/net/tcp").read_text().splitlines()}
-    count = 0
-    for link in Path(f"/proc/{server.pid}/fd").iterdir():
-        with suppress(FileNotFoundError):
-            count += str(link.readlink()) not in tcp
-    return count
-
-
 def test_a_pause_ends_streams_and_no_process(make_server):
     private = make_server()
     with sdk.aimed_at(private), e2b.Sandbox.create(allow_internet_access=False) as sbx:
-        at_rest = descriptors(private)
+        at_rest = host.count_descriptors(private.pid)
         handle = start_waiting(sbx)
         for _ in range(3):
             sbx.pause()
@@ -59,7 +46,7 @@ def test_a_pause_ends_streams_and_no_process(make_server):
                 sbx.commands.connect(handle.pid)
             handle = sbx.connect().commands.connect(handle.pid)
         find_and_finish(sbx, handle.pid, "resumed")
-        wait_until(lambda: descriptors(private) <= at_rest, "the old streams to be closed")
+        wait_until(lambda: host.count_descriptors(private.pid) <= at_rest, "old streams to close")
 
 
 def test_a_stream_of_input_ends_with_a_pause_and_its_terminal_goes_on(make_sbx):

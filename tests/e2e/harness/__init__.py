@@ -3,7 +3,7 @@
 from . import counter, sse
 from .api import Api, expect
 from .cli import Cli
-from .sandbox import Result, Sandbox
+from .sandbox import Result, Sandbox, delete_all
 from .server import Server
 from .settings import AIRLOCK, BUILD_DIR, ROOT, RUNTIME
 from .wait import deadline, wait_until
@@ -20,6 +20,7 @@ __all__ = [
     "Server",
     "counter",
     "deadline",
+    "delete_all",
     "expect",
     "sse",
     "wait_until",

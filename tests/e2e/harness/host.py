@@ -10,6 +10,8 @@ from .wait import deadline
 
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 NAMESPACES = ("cgroup", "ipc", "mnt", "net", "pid", "uts")
+# As in src/proto/message.h.
+OK, ERROR, PING, RESET_CHANNEL = b"\x10", b"\x11", b"\x40", b"\xc4"
 
 
 def status(pid):
@@ -24,6 +26,22 @@ def children(pid):
 def vmm_of(keeper):
     (vmm,) = children(keeper)
     return vmm
+
+
+def cgroup_of(pid):
+    path = Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
+    return Path(f"/sys/fs/cgroup{path}")
+
+
+def count_descriptors(pid):
+    """Without its TCP connections, which clients keep as they please."""
+    lines = Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]
+    connections = {f"socket:[{line.split()[9]}]" for line in lines}
+    count = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            count += os.readlink(link) not in connections
+    return count
 
 
 def namespaces(pid):

@@ -1,16 +1,16 @@
 """How much memory a process needs for something."""
 
-import re
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from . import host
 from .settings import AIRLOCK
 from .wait import wait_until
 
 
 def status_number(pid, name):
-    return int(re.search(rf"(?m)^{name}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+    return int(host.status(pid)[name].split()[0])
 
 
 def peak_mib(pid):

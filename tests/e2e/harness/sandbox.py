@@ -113,3 +113,8 @@ class Sandbox:
     def sh(self, script, **fields):
         """Like `output`, for a shell script that stops at its first failure."""
         return self.output(["sh", "-ec", script], **fields)
+
+
+def delete_all(api):
+    for listed in api.pages("/v1/sandboxes"):
+        Sandbox(api, listed["id"]).delete_if_there()

@@ -14,6 +14,8 @@ from .settings import ROOT
 from .wait import deadline
 
 ENVD_PORT = 49983
+# A guest that is not about the network gets none, so that no test can reach a public host.
+OFFLINE = {"allow_internet_access": False}
 # For PYTHONPATH, by version.
 OLD_PYTHON_SDKS = {
     pins.stem: Path(sys.prefix) / f"e2b-{pins.stem}"

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .api import Api, expect
-from .sandbox import Sandbox
+from .sandbox import Sandbox, delete_all
 from .settings import AIRLOCK, DELEGATED_CGROUP, RUNTIME
 from .wait import deadline, wait_until
 
@@ -107,6 +107,14 @@ class Server:
             self.wait_ready()
         return self
 
+    def refusal(self, *flags):
+        """What a server that must fail to start says."""
+        done = subprocess.run(
+            [*self.command, *flags], capture_output=True, text=True, timeout=deadline()
+        )
+        assert done.returncode == 1, done
+        return done.stderr
+
     def wait_ready(self):
         self._await(lambda: self.api.get("/healthz").status_code == 200, "readiness")
 
@@ -171,10 +179,6 @@ class Server:
                 text = path.read_text(errors="replace")
                 assert not SANITIZER_REPORT.search(text), f"{path}:\n{text}"
 
-    def _delete_sandboxes(self):
-        for listed in self.api.pages("/v1/sandboxes"):
-            Sandbox(self.api, listed["id"]).delete_if_there()
-
     def kill_jails(self):
         def living():
             return [pid for role in ROLES for pid in self.jails(role).values()]
@@ -195,5 +199,5 @@ class Server:
             if self.process:
                 steps.callback(self.stop)
                 if self.api and self.process.poll() is None:
-                    steps.callback(self._delete_sandboxes)
+                    steps.callback(delete_all, self.api)
             self.check_logs()  # a keeper's log goes with its sandbox

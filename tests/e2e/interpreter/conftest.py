@@ -14,7 +14,6 @@ from harness import BUILD_DIR, Server, deadline, sdk, settings, wait_until
 from harness.cache import INTERPRETER, cache_without_interpreter
 
 PREPARED = settings.CACHE / "v1/templates" / INTERPRETER
-OFFLINE = {"allow_internet_access": False}
 
 
 def link_or_copy(source, target):
@@ -30,12 +29,12 @@ def use_for_the_first_time(server, templates):
     fcntl.flock(lock, fcntl.LOCK_EX)
     try:
         with pytest.raises(ServiceBusyException, match="is being prepared"):
-            Sandbox.create(**OFFLINE)
+            Sandbox.create(**sdk.OFFLINE)
         wait_until(lambda: "waiting for another" in server.log, "airlock-prepare")
     finally:
         shutil.copytree(PREPARED, templates / INTERPRETER, copy_function=link_or_copy)
         os.close(lock)
-    Sandbox.create(request_timeout=deadline(900), **OFFLINE).kill()
+    Sandbox.create(request_timeout=deadline(900), **sdk.OFFLINE).kill()
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +57,7 @@ def _aimed(interpreter_server):
 def notebook(interpreter_server):
     """The sandbox that most tests share."""
     with sdk.aimed_at(interpreter_server):
-        shared = Sandbox.create(timeout=3600, envs={"GIVEN": "at ≤ create"}, **OFFLINE)
+        shared = Sandbox.create(timeout=3600, envs={"GIVEN": "at ≤ create"}, **sdk.OFFLINE)
     yield shared
     with sdk.aimed_at(interpreter_server):
         shared.kill()
@@ -67,4 +66,4 @@ def notebook(interpreter_server):
 @pytest.fixture
 def make_notebook():
     with ExitStack() as made:
-        yield lambda: made.enter_context(Sandbox.create(timeout=3600, **OFFLINE))
+        yield lambda: made.enter_context(Sandbox.create(timeout=3600, **sdk.OFFLINE))

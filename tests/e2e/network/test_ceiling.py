@@ -3,8 +3,8 @@
 import json
 
 from harness.network.guest import policy, puppet_in
-from harness.network.interpreter import sdk_beside
 from harness.network.records import audited
+from harness.network.sdk_process import sdk_beside
 from harness.network.world import API, FORBIDDEN, SHARED
 from harness.sandbox import Sandbox
 from harness.sdk import native_id

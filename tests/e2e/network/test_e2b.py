@@ -6,8 +6,8 @@ from harness import expect
 from harness.network import search
 from harness.network.clients import Http2
 from harness.network.guest import puppet_in
-from harness.network.interpreter import SdkError, sdk_beside
 from harness.network.records import audited, egress_of, store_secret
+from harness.network.sdk_process import SdkError, sdk_beside
 from harness.network.site import TOKEN
 from harness.network.world import API, FORBIDDEN, SHARED
 from harness.sandbox import Sandbox

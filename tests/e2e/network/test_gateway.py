@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.network.rig import BLOCKED_ADDRESS, GATEWAY, NO_SUCH_NAME, Rig, query, wire_up
+from harness.network.dns import query
+from harness.network.guest import GATEWAY_ADDRESS
+from harness.network.rig import BLOCKED_ADDRESS, NO_SUCH_NAME, Rig, wire_up
 from testnet import Authority, new_namespace
 
 NAME = "api.example.com"
@@ -260,7 +262,7 @@ def test_a_guest_that_waits_for_a_forbidden_server_is_not_left_waiting(rig):
 def test_a_gateway_hands_over_its_queued_events_before_it_ends(rig):
     rig.configure(BY_NAME)
     flood = 4000
-    resolver = rig.connect(GATEWAY, 53, UDP)
+    resolver = rig.connect(GATEWAY_ADDRESS, 53, UDP)
     for _ in range(flood):
         resolver.send(query("no.example.org"))
         resolver.recv(512)
@@ -272,7 +274,7 @@ def test_a_flood_while_the_server_is_away_is_counted_and_hides_no_admission(rig)
     rig.configure(BY_NAME)
     rig.control.close()
     flood = 2000
-    resolver = rig.connect(GATEWAY, 53, UDP)
+    resolver = rig.connect(GATEWAY_ADDRESS, 53, UDP)
     for _ in range(flood):
         resolver.send(query(".".join(["a" * 60] * 4)))
         resolver.recv(512)

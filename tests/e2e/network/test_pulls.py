@@ -8,8 +8,8 @@ from harness import Sandbox, expect
 from harness.builds import attempt, build, busybox, entry, oci_layout, tar
 from harness.network import packages, site
 from harness.network.guest import policy
-from harness.network.interpreter import sdk_beside
 from harness.network.registry import PASSWORD, REFERENCE, REGISTRY, USER, serving
+from harness.network.sdk_process import sdk_beside
 from harness.network.site import TOKEN_PARTS
 from harness.network.web import Response
 from harness.network.world import API, FORBIDDEN, SHARED

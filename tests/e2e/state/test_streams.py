@@ -1,13 +1,11 @@
 """What becomes of open streams, and of the processes behind them, when a sandbox changes state."""
 
-import os
 import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import takewhile
-from pathlib import Path
 from queue import SimpleQueue
 from subprocess import PIPE
 from threading import Event
@@ -15,7 +13,7 @@ from threading import Event
 import httpx
 import pytest
 
-from harness import Result, deadline, expect, ports, wait_until
+from harness import Result, deadline, expect, host, ports, wait_until
 from harness.session import Session
 
 # Past every buffer on the way, so that a download is still under way in the guest.
@@ -187,15 +185,9 @@ def test_each_suspend_ends_the_stream_and_the_next_goes_on_with_no_leak(make_ser
         return next((event.id for event in reversed(seen) if event.id), None)
 
     def descriptors():
-        """The server's, but for its clients' connections, and the agent's."""
-        tcp = Path(f"/proc/{server.pid}/net/tcp").read_text().splitlines()[1:]
-        targets = []
-        for link in Path(f"/proc/{server.pid}/fd").iterdir():
-            with suppress(FileNotFoundError):
-                targets.append(os.readlink(link))
-        clients = {f"socket:[{line.split()[9]}]" for line in tcp}
-        own = [target for target in targets if target not in clients]
-        return len(own), int(sandbox.sh("sleep 0.1; ls /proc/1/fd | wc -l", user="root"))
+        """The server's and the agent's."""
+        own = host.count_descriptors(server.pid)
+        return own, int(sandbox.sh("sleep 0.1; ls /proc/1/fd | wc -l", user="root"))
 
     session.start()
     before = descriptors()

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from ..settings import BUILD_DIR
 from ..wait import deadline
+from .dns import query
+from .guest import GATEWAY_ADDRESS, GUEST_ADDRESS
 
-GUEST, GATEWAY = "169.254.0.21", "169.254.0.22"
 DIVERT = """table ip rig {
     chain prerouting {
         type filter hook prerouting priority mangle;
@@ -38,13 +39,13 @@ def wire_up(guest, gateway):
     """Sends all of the guest namespace's traffic to the gateway namespace's port 1."""
     guest.ip(f"link add wire type veth peer name wire netns {gateway.pid}")
     gateway.ip(
-        f"address add {GATEWAY} dev wire",
+        f"address add {GATEWAY_ADDRESS} dev wire",
         "link set wire up",
-        f"route add {GUEST} dev wire table local",
+        f"route add {GUEST_ADDRESS} dev wire table local",
         "route add local default dev lo",
     )
-    guest.ip(f"address add {GUEST} dev wire", "link set wire up")
-    guest.ip(f"route add default via {GATEWAY} dev wire onlink")
+    guest.ip(f"address add {GUEST_ADDRESS} dev wire", "link set wire up")
+    guest.ip(f"route add default via {GATEWAY_ADDRESS} dev wire onlink")
     with gateway.entered():
         subprocess.run(["nft", DIVERT], check=True)
 
@@ -188,13 +189,13 @@ class Rig(ExitStack):
     # The guest
 
     def connect(self, address, port, kind=socket.SOCK_STREAM):
-        made = self.own(self.guest.bind(GUEST, 0, kind))
+        made = self.own(self.guest.bind(GUEST_ADDRESS, 0, kind))
         made.connect((address, port))
         return made
 
     def resolve(self, name):
         """For an allowed name."""
-        with self.connect(GATEWAY, 53, socket.SOCK_DGRAM) as resolver:
+        with self.connect(GATEWAY_ADDRESS, 53, socket.SOCK_DGRAM) as resolver:
             resolver.send(query(name))
             self.answer(self.take_request())
             return socket.inet_ntoa(resolver.recv(512)[-4:])
@@ -208,8 +209,3 @@ class Rig(ExitStack):
                     if needle in os.pread(memory.fileno(), end - start, start):
                         return True
         return False
-
-
-def query(name):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack(">6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"
