@@ -74,5 +74,9 @@ int mcp_settings_check(struct mcp_settings settings, struct error *error)
     AUTO_JSON json_t *profile = NULL;
 
     settings.policy = NULL;
-    return mcp_profile_of_settings(&settings, &profile, error);
+    if (mcp_profile_of_settings(&settings, &profile, error) == 0)
+        return 0;
+    /* The API's parsers tell kinds of mistake apart, and settings have only one. */
+    error->code = ERROR_INVALID;
+    return -1;
 }
