@@ -169,11 +169,13 @@ void qemu_command(const struct machine *machine, struct buffer *arguments,
 
     STRINGS_ADD(environment, "QEMU_MODULE_DIR=" JAIL_VMM_TOOLS,
                 "LD_PRELOAD=" JAIL_VMM_TOOLS "/" SHIM);
-    /* A state of the devices alone has neither a configuration before it nor a description after.
+    /*
+     * A state of the devices alone has neither a configuration before it nor a description after.
+     * The guest has not moved, so it need not announce its address to a switch.
      */
     if (machine->restore)
         STRINGS_ADD(arguments, "-incoming", "defer", "-global", "migration.send-configuration=off",
-                    "-machine", "suppress-vmdesc=on");
+                    "-machine", "suppress-vmdesc=on", "-global", "migration.announce-rounds=0");
     else
         add_kernel(machine, arguments);
 }

@@ -3,11 +3,14 @@
  * mounted read-only. QEMU maps it privately, but before 8.2 insists on opening it for writing, and
  * on punching a hole in it before it drops the pages that a guest has freed. Neither is needed.
  * This is for function only: the mount is what protects the file.
+ *
+ * QEMU also asks for a huge page for its few kilobytes of ACPI tables.
  */
 #undef _FILE_OFFSET_BITS
 #undef _FORTIFY_SOURCE
 
 #include <linux/fcntl.h>
+#include <linux/mman.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -15,9 +18,12 @@
 
 #include "proto/jail.h"
 
+#define HUGE_PAGE_SIZE ((size_t)2 << 20)
+
 int open64(const char *path, int flags, ...);
 int __open64_2(const char *path, int flags); // NOLINT: glibc's name for a fortified open64
 int fallocate64(int fd, int mode, off_t offset, off_t length);
+int madvise(void *address, size_t length, int advice);
 
 static int memory_fd = -1;
 
@@ -47,4 +53,11 @@ int __open64_2(const char *path, int flags) // NOLINT
 int fallocate64(int fd, int mode, off_t offset, off_t length)
 {
     return fd == memory_fd ? 0 : (int)syscall(SYS_fallocate, fd, mode, offset, length);
+}
+
+int madvise(void *address, size_t length, int advice)
+{
+    if (advice == MADV_HUGEPAGE && length <= HUGE_PAGE_SIZE)
+        return 0;
+    return (int)syscall(SYS_madvise, address, length, advice);
 }
