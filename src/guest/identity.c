@@ -33,7 +33,7 @@ static int cover(const char *name, struct error *error)
 {
     AUTO_FREE char *source = xprintf(BACKING_DIRECTORY "/%s", name);
     AUTO_FREE char *target = xprintf("/etc/%s", name);
-    AUTO_CLOSE int fd = open(source, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = open(source, O_RDWR | O_CREAT | O_NOATIME | O_CLOEXEC, 0644);
     struct stat status;
 
     if (lstat(target, &status) == 0 && !S_ISREG(status.st_mode))
@@ -58,12 +58,13 @@ static int rewrite(int fd, const char *start, const char *word, const char *rest
 /* A fork keeps what its parent's users have written there. */
 static int rename_in_hosts(const char *hostname)
 {
-    AUTO_BUFFER struct buffer content = {0};
+    static char text[HOSTS_MAX + 1]; /* not new memory, which each clone would have to fault in */
+    ssize_t length = pread(hosts_file, text, sizeof(text), 0);
 
-    if (lseek(hosts_file, 0, SEEK_SET) < 0 || fd_read_all(hosts_file, HOSTS_MAX, &content) < 0)
-        return errno == EFBIG ? 0 : -1;
+    if (length < 0 || (size_t)length > HOSTS_MAX)
+        return length < 0 ? -1 : 0;
+    text[length] = '\0';
 
-    const char *text = buffer_text(&content);
     const char *line = strstr(text, OWN_ADDRESS);
     if (!line)
         return 0;

@@ -1,6 +1,7 @@
 /*
  * The guest agent: PID 1 of every sandbox. It trusts its keeper, and expects anything of the
- * workload. All is served from one event loop; whatever could block runs in a child.
+ * workload. All is served from one event loop; whatever could block runs in a child or a
+ * thread.
  */
 #include <sched.h>
 #include <signal.h>
@@ -17,6 +18,7 @@
 #include "base/file.h"
 #include "guest/boot.h"
 #include "guest/files.h"
+#include "guest/flush.h"
 #include "guest/identity.h"
 #include "guest/port.h"
 #include "guest/process.h"
@@ -33,21 +35,6 @@
 #define OPEN_FILES_HARD 1048576
 /* So that a fork bomb's orphans cannot keep the loop from its other work. */
 #define REAPS_PER_TURN 256
-
-static int flush_disk(UNUSED const struct message *request, struct error *error)
-{
-    AUTO_CLOSE int root = open("/", O_RDONLY | O_CLOEXEC);
-
-    if (root < 0 || syncfs(root) < 0)
-        return FAIL_ERRNO(error, "cannot flush the guest's disk");
-    return worker_send_ok();
-}
-
-static enum progress handle_quiesce(struct stream *stream, const struct message *request,
-                                    struct error *error)
-{
-    return worker_start(stream, request, flush_disk, error);
-}
 
 static enum progress handle_ping(struct stream *stream, UNUSED const struct message *request,
                                  UNUSED struct error *error)
@@ -163,7 +150,7 @@ static int start(struct channel *channel, struct error *error)
     /* The loop comes first and so takes descriptor 3, which children need free of other uses. */
     if (loop_init(error) < 0 || watch_children(error) < 0 || boot_file_systems(error) < 0 ||
         boot_network(error) < 0 || identity_init(error) < 0 || workload_init(error) < 0 ||
-        workers_init(error) < 0 || protect_self(error) < 0)
+        workers_init(error) < 0 || flush_init(error) < 0 || protect_self(error) < 0)
         return -1;
     tune_kernel();
     /* The kernel passes on the parameters that it does not know as variables. */

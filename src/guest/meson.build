@@ -17,6 +17,7 @@ agent = executable(
   'file_watch.c',
   'file_write.c',
   'files.c',
+  'flush.c',
   'identity.c',
   'layers.c',
   'listing.c',

@@ -154,12 +154,19 @@ static void dismiss(struct worker *worker)
     free_if_ended(worker);
 }
 
+void workers_dismiss_spare(void)
+{
+    CHECK(timerfd_settime(spare_timer.fd, 0, &(struct itimerspec){0}, NULL) == 0);
+    if (spare)
+        dismiss(TAKE(spare));
+}
+
 static void on_spare_timer(struct watch *watch)
 {
     uint64_t expirations;
 
-    if (read(watch->fd, &expirations, sizeof(expirations)) > 0 && spare)
-        dismiss(TAKE(spare));
+    if (read(watch->fd, &expirations, sizeof(expirations)) > 0)
+        workers_dismiss_spare();
 }
 
 int workers_init(struct error *error)
@@ -177,9 +184,7 @@ static void release_worker(struct exchange *exchange)
     static const struct itimerspec once = {.it_value = {SPARE_SECONDS}};
     struct worker *worker = CONTAINER_OF(exchange, struct worker, exchange);
 
-    /* After QUIESCE comes a snapshot, and each clone would have to dismiss the spare. */
-    if (spare || !worker->has_succeeded || worker->jobs_begun == JOBS_PER_WORKER_MAX ||
-        worker->request == MESSAGE_QUIESCE) {
+    if (spare || !worker->has_succeeded || worker->jobs_begun == JOBS_PER_WORKER_MAX) {
         dismiss(worker);
         return;
     }

@@ -31,6 +31,8 @@ enum progress worker_start(struct stream *stream, const struct message *request,
 int worker_run_apart(const struct message *request, worker_job *job);
 /* The next message from that socket, valid until the next call. It fails once the child is gone. */
 enum progress worker_take_reply(int socket, struct span *reply);
+/* For before a snapshot, or each clone would have to. */
+void workers_dismiss_spare(void);
 /* Takes note of a reaped child. False if it was no worker. */
 bool workers_on_exit(pid_t pid);
 
