@@ -1,6 +1,6 @@
 /*
  * Builds a base: make its files, boot, add our root, warm the caches, run the start command until
- * it is ready, save, stop the VM, seal.
+ * it is ready, let it settle, save, stop the VM, seal.
  */
 #include <sys/stat.h>
 
@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/program.h"
+#include "core/alarm.h"
 #include "core/authority.h"
 #include "core/blueprint.h"
 #include "core/job.h"
@@ -20,12 +21,18 @@
 
 /* What this reads lands in the snapshot's page cache, which all clones share. */
 #define WARM_UP_SCRIPT "bash -lc 'ls; python3 -c \"import json, re\"' >/dev/null 2>&1"
+/*
+ * The guest's kernel frees what ended processes leave only after some timers and grace periods,
+ * and announces nothing. What is undone at the save, every clone does again.
+ */
+#define SETTLE_MS 300
 
 struct base_build {
     struct base *base;
     struct bundle *image; /* of a built-in template, which is pinned when it is first booted */
     struct vm *vm;        /* until it is asked to stop */
     struct startup *startup;
+    struct alarm settled;
     struct error error; /* its code is 0 so far as all is well */
     size_t files_written;
     bool is_abandoned;
@@ -126,6 +133,7 @@ static void stop(struct vm *vm)
     struct base_build *build = vm->owner;
 
     startup_cancel(TAKE(build->startup));
+    list_remove(&build->settled.node);
     vm_stop(TAKE(build->vm), on_stopped);
 }
 
@@ -137,9 +145,19 @@ static void on_failure(struct vm *vm, const struct error *error)
     stop(vm);
 }
 
-static void on_quiet(struct vm *vm)
+static void on_settled(struct alarm *alarm)
 {
-    vm_request(vm, &(struct message){MESSAGE_SAVE}, stop);
+    const struct base_build *build = CONTAINER_OF(alarm, struct base_build, settled);
+
+    vm_request(build->vm, &(struct message){MESSAGE_SAVE}, stop);
+}
+
+static void on_flushed(struct vm *vm)
+{
+    struct base_build *build = vm->owner;
+
+    build->settled.ring = on_settled;
+    alarm_set(vm->core, &build->settled, clock_wall_ms() + SETTLE_MS);
 }
 
 static void on_output(void *context, struct span bytes)
@@ -157,7 +175,7 @@ static void on_ready(void *context, const struct error *error)
     if (error)
         on_failure(build->vm, error);
     else
-        vm_request(build->vm, &(struct message){MESSAGE_QUIESCE}, on_quiet);
+        vm_request(build->vm, &(struct message){MESSAGE_QUIESCE}, on_flushed);
 }
 
 static void on_warm(struct vm *vm)
@@ -243,6 +261,7 @@ struct base_build *base_build_start(struct base *base)
     log_info("booting the template '%s' once, with %u vCPU, %u MiB of memory and %u MiB of disk",
              template_name(base), base->shape.vcpu, base->shape.memory_mib, base->shape.disk_mib);
     build->base = base;
+    list_init(&build->settled.node);
     if (base->release && base->release->template)
         build->image = base->release->template->files;
     build->started_ms = clock_monotonic_ms();
