@@ -97,7 +97,7 @@ bool pinned_is_in_use(struct core *core, const char *directory)
     /* A gateway from before an upgrade still reads its roots from its own tools. */
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         if (blueprint_pins(sandbox->record.blueprint, directory) ||
-            egress_part_uses(sandbox, directory))
+            egress_part_uses(sandbox->record.id, directory))
             return true;
     }
     return platform_uses(&core->platform, directory);

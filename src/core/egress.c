@@ -1,9 +1,6 @@
 #include "core/egress.h"
 
-#include <sys/socket.h>
-
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -11,6 +8,7 @@
 #include "core/authority.h"
 #include "core/egress_link.h"
 #include "core/egress_parts.h"
+#include "core/vm.h"
 
 #define CONFIGURE_TIMEOUT_MS 30000
 #define FINISH_TIMEOUT_MS 10000
@@ -176,7 +174,7 @@ static void on_loss(void *owner, struct egress_link *link)
         stop(egress, NULL);
         return;
     }
-    egress_part_explain_end(egress->sandbox, part_of(egress, link), &cause);
+    egress_part_explain_end(egress->sandbox->record.id, part_of(egress, link), &cause);
     stop(egress, &cause);
 }
 
@@ -186,7 +184,7 @@ static int connect_links(struct egress *egress, struct error *error)
 
     egress->started_ms = clock_monotonic_ms();
     for (enum egress_part part = 0; part < PART_COUNT; part++) {
-        AUTO_FREE char *path = egress_part_socket(egress->sandbox, part);
+        AUTO_FREE char *path = egress_part_socket(egress->sandbox->record.id, part);
 
         egress->links[part] = egress_link_open(egress->timer.loop, path, &handler, egress, error);
         if (!egress->links[part])
@@ -220,19 +218,12 @@ static void on_launched(void *context, const struct error *error)
 
 static int launch(struct egress *egress, struct error *error)
 {
-    int peers[PART_COUNT];
-    int result = 0;
+    const struct sandbox *sandbox = egress->sandbox;
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, peers) < 0)
-        return FAIL_ERRNO(error, "cannot make a socket pair");
-    for (enum egress_part part = 0; part < PART_COUNT; part++) {
-        if (result == 0)
-            result =
-                egress_part_launch(egress->sandbox, part, &peers[part], on_launched, egress, error);
-        egress->references += result == 0;
-        fd_close(&peers[part]);
-    }
-    return result < 0 ? -1 : connect_links(egress, error);
+    if (egress_parts_launch(sandbox->core, sandbox->record.id, on_launched, egress,
+                            &egress->references, error) < 0)
+        return -1;
+    return connect_links(egress, error);
 }
 
 /* Killed at once, a gateway would take its queued audit events with it. */
@@ -286,6 +277,36 @@ static struct egress *egress_new(struct sandbox *sandbox)
     uv_timer_init(sandbox->core->loop, &egress->timer);
     egress->timer.data = egress;
     return egress;
+}
+
+static void on_standing_by(UNUSED void *context, const struct error *error)
+{
+    if (error)
+        log_warning("cannot start a network ahead of time: %s", error->message);
+}
+
+void egress_stand_by(struct vm *vm)
+{
+    struct error error;
+
+    vm->has_standby_egress = true;
+    if (egress_parts_launch(vm->core, vm->id, on_standing_by, NULL, &(unsigned){0}, &error) < 0)
+        on_standing_by(NULL, &error);
+}
+
+void egress_take_standby(struct sandbox *sandbox)
+{
+    struct error ignored;
+
+    if (!sandbox->vm->has_standby_egress)
+        return;
+    CHECK(!sandbox->egress);
+    sandbox->vm->has_standby_egress = false;
+
+    struct egress *egress = sandbox->egress = egress_new(sandbox);
+    egress->state = EGRESS_ON;
+    if (!sandbox->record.network_policy || connect_links(egress, &ignored) < 0)
+        stop(egress, NULL);
 }
 
 void egress_update(struct sandbox *sandbox, struct egress_waiter *waiter)

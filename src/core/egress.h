@@ -8,6 +8,7 @@
 #include "proto/egress.h"
 
 struct sandbox;
+struct vm;
 
 struct egress_waiter {
     struct list node; /* remove it from its list to stop waiting */
@@ -18,6 +19,13 @@ struct egress_waiter {
     void (*on_done)(struct egress_waiter *waiter, const struct error *error);
 };
 
+/*
+ * Starts the two for a VM that has answered and has had none, since that takes far longer than to
+ * configure them. Until then the guest's traffic waits.
+ */
+void egress_stand_by(struct vm *vm);
+/* Makes those, if any, the sandbox's, for egress_update. It ends them if they are of no use. */
+void egress_take_standby(struct sandbox *sandbox);
 /* Brings the network of a sandbox whose VM runs into line with its record. */
 void egress_update(struct sandbox *sandbox, struct egress_waiter *waiter);
 /* Ends it for good, once the gateway has sent its last events. egress_close follows. */

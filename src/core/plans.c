@@ -14,7 +14,8 @@ static const struct plan needless = {
 
 static const struct plan create = {
     .outcome = SANDBOX_RUNNING,
-    .steps = STEPS(await_base, restore_new_vm, identify_guest, connect_network, record_running),
+    .steps = STEPS(await_base, restore_new_vm, prepare_network, identify_guest, connect_network,
+                   record_running),
     .undo = STEPS(blame_earlier_vmm, erase_vm, record_failed),
 };
 
@@ -68,7 +69,8 @@ static const struct plan suspend_paused = {
 static const struct plan restore = {
     .shown = SANDBOX_RESTORING,
     .outcome = SANDBOX_RUNNING,
-    .steps = STEPS(admit, restore_saved_vm, reseed_guest, connect_network, record_woken),
+    .steps = STEPS(admit, restore_saved_vm, prepare_network, reseed_guest, connect_network,
+                   record_woken),
     .undo = STEPS(blame_earlier_vmm, erase_vm, record_failed_wake),
 };
 
@@ -100,8 +102,8 @@ static const struct plan stop_suspended = {
 static const struct plan start = {
     .shown = SANDBOX_STARTING,
     .outcome = SANDBOX_RUNNING,
-    .steps =
-        STEPS(admit, boot_vm, identify_guest, connect_network, run_start_command, record_running),
+    .steps = STEPS(admit, boot_vm, prepare_network, identify_guest, connect_network,
+                   run_start_command, record_running),
     .undo = STEPS(halt_vm),
 };
 

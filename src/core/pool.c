@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "core/admission.h"
+#include "core/egress.h"
 #include "core/template.h"
 
 /* The sandbox that has just left should have the CPU first. */
@@ -72,6 +73,7 @@ static void on_identified(struct vm *vm)
 
 static void on_restored(struct vm *vm)
 {
+    egress_stand_by(vm);
     vm_identify(vm, on_identified);
 }
 

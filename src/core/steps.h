@@ -21,6 +21,7 @@ step try_to_flush_disk_briefly;
 step pause_vm;
 step resume_vm;
 step save_vm;
+step prepare_network;
 step connect_network;
 step finish_network;
 step halt_vm;

@@ -245,9 +245,19 @@ static void on_connected(struct egress_waiter *waiter, const struct error *error
     run_continue(CONTAINER_OF(waiter, struct run, egress_waiter), error);
 }
 
+int prepare_network(struct run *run, UNUSED struct error *error)
+{
+    if (run->sandbox->record.network_policy)
+        egress_stand_by(run->sandbox->vm);
+    return 0;
+}
+
 int connect_network(struct run *run, UNUSED struct error *error)
 {
-    if (!run->sandbox->record.network_policy && !run->sandbox->egress)
+    bool is_wanted_or_in_use = run->sandbox->record.network_policy || run->sandbox->egress;
+
+    egress_take_standby(run->sandbox);
+    if (!is_wanted_or_in_use)
         return 0;
     run->egress_waiter.on_done = on_connected;
     egress_update(run->sandbox, &run->egress_waiter);

@@ -66,6 +66,7 @@ struct vm {
     bool is_preparing;
     bool is_stopping;
     bool keeps_disk;
+    bool has_standby_egress; /* see egress_stand_by */
 };
 
 char *vm_directory(const char *id);

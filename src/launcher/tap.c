@@ -6,12 +6,14 @@
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/program.h"
 #include "proto/jail.h"
 
@@ -39,6 +41,14 @@
     "        reject with icmp type admin-prohibited\n" \
     "    }\n" \
     "}\n"
+
+/* For `ip`. Every address but the guest's becomes local. */
+#define LINKS \
+    "link set lo up\n" \
+    "address replace " GATEWAY_ADDRESS " dev " JAIL_TAP "\n" \
+    "link set " JAIL_TAP " address " GATEWAY_MAC " up\n" \
+    "route replace " GUEST_ADDRESS " dev " JAIL_TAP " table local\n" \
+    "route replace local default dev lo\n"
 // clang-format on
 
 int tap_make(uid_t owner, struct error *error)
@@ -83,25 +93,18 @@ static int tune_kernel(struct error *error)
     return 0;
 }
 
-/* The rules come before the link is up. Every address but the guest's is then local. */
+/* The rules come before the link is up. */
 static int configure_links(struct error *error)
 {
-    static const char *const commands[][10] = {
-        {"nft", RULES},
-        {"ip", "link", "set", "lo", "up"},
-        {"ip", "address", "replace", GATEWAY_ADDRESS, "dev", JAIL_TAP},
-        {"ip", "link", "set", JAIL_TAP, "address", GATEWAY_MAC, "up"},
-        {"ip", "route", "replace", GUEST_ADDRESS, "dev", JAIL_TAP, "table", "local"},
-        {"ip", "route", "replace", "local", "default", "dev", "lo"},
-    };
+    AUTO_CLOSE int batch = memfd_create("links", 0);
+    AUTO_FREE char *path = xprintf("/proc/self/fd/%d", batch);
+    AUTO_BUFFER struct buffer output = {0};
 
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        AUTO_BUFFER struct buffer output = {0};
-
-        if (program_run(commands[i], &output, error) < 0)
-            return -1;
-    }
-    return 0;
+    if (batch < 0 || fd_write_all(batch, span_of_text(LINKS)) < 0)
+        return FAIL_ERRNO(error, "cannot write the commands for ip");
+    if (PROGRAM_RUN(&output, error, "nft", RULES) < 0)
+        return -1;
+    return PROGRAM_RUN(&output, error, "ip", "-batch", path);
 }
 
 static int turn_on(int socket, int level, int option)
