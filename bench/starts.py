@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from bare import bare_restore, bare_vm
+from idle import POLICY
 from report import SETTLE_SECONDS, Figure, timed
 from server import Server
 
@@ -26,6 +27,15 @@ def time_start(server: Server) -> tuple[float, float]:
     output = server.first_output(sandbox, ECHO)
     server.delete(sandbox)
     return (running - start) * 1000, (output - start) * 1000
+
+
+def time_networked_start(server: Server) -> float:
+    time.sleep(SETTLE_SECONDS)
+    start = time.perf_counter()
+    sandbox = server.create(network_policy=POLICY)
+    running = time.perf_counter()
+    server.delete(sandbox)
+    return (running - start) * 1000
 
 
 def time_echo(server: Server, sandbox: str) -> float:
@@ -60,6 +70,7 @@ def measure_pooled(server: Server, pool: int, rounds: int) -> list[Figure]:
     echo = Figure("echo in a long-running sandbox", "ms", [])
     running = Figure("pooled create, request to running", "ms", [], claim, 1.5)
     output = Figure("pooled create, request to first output", "ms", [], echo, 1.3)
+    networked = Figure("pooled create with a network, request to running", "ms", [], claim)
     server.wait_for_full_pool(pool)
     veteran = server.create()
 
@@ -73,25 +84,29 @@ def measure_pooled(server: Server, pool: int, rounds: int) -> list[Figure]:
                 (restore, claim, echo, running, output), samples + time_start(server), strict=True
             ):
                 figure.samples.append(sample)
+            server.wait_for_full_pool(pool)
+            networked.samples.append(time_networked_start(server))
     server.delete(veteran)
 
     median = Figure("pooled create, beside the bare restore", "ms", running.samples, restore, 0.08)
     tail = Figure("pooled create, its p99", "ms", [running.percentile(99)], restore, 0.3)
     if server.manifest()["isolation"] == "kvm":
         median.target = tail.target = None
-    return [restore, claim, echo, running, median, tail, output]
+    return [restore, claim, echo, running, median, tail, output, networked]
 
 
 def measure_misses(server: Server, rounds: int) -> list[Figure]:
     floor = Figure("bare restore, beside the pool miss", "ms", [])
     running = Figure("pool miss, request to running", "ms", [], floor, 1.2)
     output = Figure("pool miss, request to first output", "ms", [], floor)
+    networked = Figure("pool miss with a network, request to running", "ms", [], floor)
 
     for _ in range(rounds):
         floor.samples.append(bare_restore(server.data))
         for figure, sample in zip((running, output), time_start(server), strict=True):
             figure.samples.append(sample)
-    return [floor, running, output]
+        networked.samples.append(time_networked_start(server))
+    return [floor, running, output, networked]
 
 
 def rate_of_bare_restores(server: Server) -> float:

@@ -1,7 +1,6 @@
 """Warm pools, and what happens without one."""
 
 import os
-import re
 import signal
 import time
 
@@ -10,23 +9,13 @@ import pytest
 from harness import expect, host, wait_until
 
 
-def pooled(server, count):
-    """The ids of all VMs that have entered a pool, once there have been this many."""
-
-    def entered():
-        ids = re.findall(r"(sbx_\S+) waits in the pool", server.log)
-        return ids if len(ids) >= count else None
-
-    return wait_until(entered, f"{count} VMs to enter the pool")
-
-
 def test_base_has_a_pool_by_default(server):
-    assert pooled(server, 2)
+    assert server.pooled(2)
 
 
 def test_a_pooled_vm_waits_paused_and_is_used_once(make_server, monkeypatch):
     server = make_server(pool=1)
-    (first,) = pooled(server, 1)
+    (first,) = server.pooled(1)
     assert expect(server.api.get("/v1/sandboxes"))["data"] == []
     expect(server.api.get(f"/v1/sandboxes/{first}"), 404)
     with monkeypatch.context() as patch, pytest.raises(TimeoutError):
@@ -42,7 +31,7 @@ def test_a_pooled_vm_waits_paused_and_is_used_once(make_server, monkeypatch):
         assert os.getpriority(os.PRIO_PROCESS, server.jails()[first]) == os.nice(0)
         sandbox.sh("echo secret > /tmp/left")
 
-    _, second = pooled(server, 2)
+    _, second = server.pooled(2)
     with server.create() as sandbox:
         assert sandbox.id == second != first
         assert sandbox.run(["cat", "/tmp/left"]).exit_code == 1
@@ -53,7 +42,7 @@ def test_a_pool_fills_at_low_priority(make_server):
     server = make_server(pool=1, start=False).start(ready=False)
     (keeper,) = wait_until(lambda: server.jails().values(), "a VM to start")
     wait_until(lambda: os.getpriority(os.PRIO_PROCESS, keeper) > os.nice(0), "a low priority")
-    pooled(server, 1)
+    server.pooled(1)
     wait_until(lambda: os.getpriority(os.PRIO_PROCESS, keeper) == os.nice(0), "the usual priority")
 
 
@@ -68,7 +57,7 @@ def test_a_miss_restores_the_snapshot(make_server):
 @pytest.mark.slow
 def test_a_pool_serves_only_its_shape(make_server):
     server = make_server("--pool", "base=1,memory=512,disk=1024", pool=0)
-    (waiting,) = pooled(server, 1)
+    (waiting,) = server.pooled(1)
     with server.create() as other:
         assert other.id != waiting
     with server.create(resources={"memory_mib": 512, "disk_mib": 1024}) as sandbox:
@@ -78,16 +67,16 @@ def test_a_pool_serves_only_its_shape(make_server):
 @pytest.mark.slow
 def test_a_pooled_vm_that_dies_is_never_handed_out(make_server):
     server = make_server(pool=1)
-    (dead,) = pooled(server, 1)
+    (dead,) = server.pooled(1)
     os.kill(host.vmm_of(server.jails()[dead]), signal.SIGKILL)
     wait_until(lambda: not (server.data_dir / "vms" / dead).exists(), "its removal")
-    _, replacement = pooled(server, 2)
+    _, replacement = server.pooled(2)
     with server.create() as sandbox:
         assert sandbox.id == replacement
 
 
 def test_a_server_that_stops_empties_its_pools(make_server):
     server = make_server(pool=1)
-    pooled(server, 1)
+    server.pooled(1)
     server.stop()
     assert list((server.data_dir / "vms").iterdir()) == []

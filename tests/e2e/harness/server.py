@@ -172,6 +172,15 @@ class Server:
                     found[record.parent.name] = int(pid)
         return found
 
+    def pooled(self, count):
+        """The ids of all VMs that have entered a pool, once there have been this many."""
+
+        def entered():
+            ids = re.findall(r"(sbx_\S+) waits in the pool", self.log)
+            return ids if len(ids) >= count else None
+
+        return wait_until(entered, f"{count} VMs to enter the pool")
+
     def check_logs(self):
         """Fails if the server or a program that it started has written a sanitizer's report."""
         for path in [self.log_path, *self.data_dir.glob("vms/*/*log")]:

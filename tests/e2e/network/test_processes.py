@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Result, expect, host, wait_until
+from harness import Result, Sandbox, expect, host, wait_until
 from harness.network import search
 from harness.network.guest import Refused, policy
 from harness.network.records import audited, egress_of, store_secret
@@ -162,3 +162,18 @@ def test_deleting_a_networked_sandbox_leaves_nothing(net_server, world):
         return not world.allowed.open_connections
 
     wait_until(has_noticed, "the host to see its connection end")
+
+
+def test_a_pooled_vm_brings_its_gateway(make_server, world):
+    """One that is not wanted is ended, and one that has died is replaced."""
+    server = make_server(*world.server_flags, pool=3, **world.server_options)
+    used, unwanted, dead = (egress_of(server, Sandbox(server.api, vm)) for vm in server.pooled(3))
+    os.kill(dead[0], signal.SIGKILL)
+    wait_until(lambda: not any(map(start_time, dead)), "the gateway and its dialer to end")
+
+    first, _, third = (server.create(network_policy=p) for p in (policy(API), None, policy(API)))
+    assert egress_of(server, first) == used
+    wait_until(lambda: not any(map(start_time, unwanted)), "the unwanted pair to end")
+    assert not world.reached()
+    for sandbox in (first, third):
+        assert sandbox.sh(f"curl -so /dev/null -w '%{{http_code}}' http://{API}/") == "200"

@@ -86,6 +86,15 @@ def test_the_clock_is_corrected_on_waking(fresh_sandbox):
     assert before - 1 <= float(fresh_sandbox.output(["date", "+%s.%N"])) <= time.time() + 1
 
 
+@pytest.mark.guest_only
+def test_a_guest_that_cannot_fork_is_flushed(fresh_sandbox):
+    script = "echo kept > /unflushed; echo 20 > /proc/sys/kernel/threads-max"
+    fresh_sandbox.sh(script, user="root")
+    fresh_sandbox.act("stop")
+    fresh_sandbox.act("start")
+    assert fresh_sandbox.sh("cat /unflushed") == "kept"
+
+
 def test_stopping_keeps_the_disk_and_nothing_else(server, fresh_sandbox):
     sandbox = fresh_sandbox
     counter.start(sandbox)
