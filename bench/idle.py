@@ -20,13 +20,13 @@ def cpu_seconds(pids: tuple[int, ...]) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def memory_mib(pid: int, field: str) -> float:
-    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+def memory_mib(pid: int, file: str, field: str) -> float:
+    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
 
 
 def private_mib(pid: int) -> float:
-    return memory_mib(pid, "Anonymous")
+    return memory_mib(pid, "smaps_rollup", "Anonymous")
 
 
 def guest_mib(vmm: int) -> float:
@@ -74,6 +74,6 @@ def measure(server: Server) -> list[Figure]:
         Figure(
             f"idle sandbox, all memory, shared among {SANDBOXES}",
             "MiB",
-            [sum(memory_mib(pid, "Pss") for pid in jail) for jail in jails],
+            [sum(memory_mib(pid, "smaps_rollup", "Pss") for pid in jail) for jail in jails],
         ),
     ]

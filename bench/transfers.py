@@ -3,21 +3,16 @@
 import math
 import os
 import time
-from pathlib import Path
 
 from e2b import Sandbox
 
 from bare import bare_vm
+from idle import memory_mib
 from report import Figure
 from server import TIMEOUT_SECONDS, Server
 
 SIZE_MIB = 256
 ROUNDS_PER_SAMPLE = 10
-
-
-def peak_mib(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
 def seconds_each_way(content: bytes) -> tuple[float, float]:
@@ -54,8 +49,8 @@ def measure(server: Server, rounds: int) -> list[Figure]:
                 floor.samples.append(SIZE_MIB * 1000 / vm.time(order))
 
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the earlier peak
-        before = peak_mib(pid)
+        before = memory_mib(pid, "status", "VmHWM")
         for figure, seconds in zip(figures, seconds_each_way(content), strict=True):
             figure.samples.append(SIZE_MIB / seconds)
-        growth.samples.append(peak_mib(pid) - before)
+        growth.samples.append(memory_mib(pid, "status", "VmHWM") - before)
     return [*floors, *figures, growth]
