@@ -18,6 +18,7 @@ struct credential {
     char *name;
     char *placeholder; /* or NULL */
     char *value;       /* NULL if it is deleted */
+    uint64_t serial;   /* of the value, in the scrubber */
     json_t *hosts;
     int64_t expires_ms;
     int64_t per_minute;

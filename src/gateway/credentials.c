@@ -111,7 +111,8 @@ static void add(struct credentials *credentials, const json_t *secret,
     json_array_foreach (json_object_get(secret, "former_values"), index, item)
         scrubber_add(credentials->scrubber, credential->name, span_of_string(item));
     if (credential->value)
-        scrubber_add(credentials->scrubber, credential->name, span_of_text(credential->value));
+        credential->serial =
+            scrubber_add(credentials->scrubber, credential->name, span_of_text(credential->value));
     json_array_foreach (credential->hosts, index, item)
         scrub_host(credentials, json_string_value(item));
 }
@@ -206,6 +207,21 @@ bool credential_is_bound(const struct credential *credential, const char *host)
             return true;
     }
     return false;
+}
+
+const char *credentials_find_objection(const struct credentials *credentials,
+                                       const struct sent_secret *sent, const char *host)
+{
+    const struct credential *credential = credentials_find(credentials, sent->id);
+
+    /* One that the policy has merely stopped naming is missing too. */
+    if (!credential || !credential->value)
+        return "a secret that it was sent with has been deleted or withdrawn";
+    if (!credential_is_bound(credential, host))
+        return "a secret that it was sent with is no longer bound to this host";
+    if (!scrubber_has(credentials->scrubber, sent->serial))
+        return "a value that it was sent with is too old to be scrubbed";
+    return NULL;
 }
 
 unsigned credential_wait(struct credential *credential, int64_t wall_ms)

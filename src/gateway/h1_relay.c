@@ -461,8 +461,6 @@ static bool reconfigure(struct relay *base)
 {
     struct h1_relay *relay = CONTAINER_OF(base, struct h1_relay, relay);
 
-    if (relay->mode == MODE_TUNNEL && credentials_scrubber(gateway.credentials, relay->flow->host))
-        return false;
     return relay->request_stage == STAGE_HEAD || request_is_still_allowed(&relay->request);
 }
 

@@ -269,6 +269,9 @@ void request_release(struct request *request)
     free(request->path);
     free(request->authority);
     free(request->reply.text);
+    for (size_t i = 0; i < request->secret_count; i++)
+        free(request->secrets[i].id);
+    free(request->secrets);
     field_list_release(&request->fields);
     *request = (struct request){0};
 }
@@ -281,6 +284,13 @@ static void ask_for_no_compression(struct field_list *fields)
 
     field_list_remove(fields, offers);
     field_list_add(fields, "Accept-Encoding", "identity");
+}
+
+static void remember_secret(struct request *request, struct sent_secret sent)
+{
+    sent.id = xstrdup(sent.id);
+    request->secrets = xrealloc(request->secrets, (request->secret_count + 1) * sizeof(sent));
+    request->secrets[request->secret_count++] = sent;
 }
 
 static bool inject(struct request *request, struct injection *injection)
@@ -308,6 +318,8 @@ static bool inject(struct request *request, struct injection *injection)
                                                     .rule = event->rule,
                                                     .secret = event->secret,
                                                     .reason = event->reason});
+        if (event->sent.id)
+            remember_secret(request, event->sent);
     }
     if (injection->refusal_status == 0)
         return true;
@@ -334,12 +346,31 @@ enum request_outcome request_prepare(struct request *request, struct injection *
     return inject(request, injection) ? REQUEST_PASSES : REQUEST_REFUSED;
 }
 
+static const char *find_objection(const struct request *request)
+{
+    const char *host = request->flow->host;
+    const char *objection = NULL;
+
+    if (request->is_unscrubbed && credentials_scrubber(gateway.credentials, host))
+        return "a secret was bound to its host after its response had begun unscrubbed";
+    for (size_t i = 0; i < request->secret_count && !objection; i++)
+        objection = credentials_find_objection(gateway.credentials, &request->secrets[i], host);
+    return objection;
+}
+
 bool request_is_still_allowed(struct request *request)
 {
-    if (request->reply.status != 0 || judge(request))
+    if (request->reply.status != 0)
         return true;
-    refuse_by_policy(request);
-    return false;
+    if (!judge(request)) {
+        refuse_by_policy(request);
+        return false;
+    }
+
+    const char *objection = find_objection(request);
+    if (objection)
+        request_audit(request, (struct audit_event){.decision = AUDIT_DENY, .reason = objection});
+    return !objection;
 }
 
 void request_fail(struct request *request, const char *problem)

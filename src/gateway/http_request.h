@@ -26,6 +26,9 @@ struct request {
     char *authority; /* to send as Host or :authority */
     struct field_list fields;
     struct verdict verdict;
+    struct sent_secret *secrets;
+    size_t secret_count;
+    bool is_unscrubbed; /* its response has begun, and passes as it is */
 
     /* What the gateway answers in the upstream's place. */
     struct local_reply {
@@ -50,7 +53,7 @@ enum request_outcome {
 
 /* Call it only when the request could leave at once. Release the injection if it passes. */
 enum request_outcome request_prepare(struct request *request, struct injection *injection);
-/* Under a new policy. One that the gateway answers itself always is. */
+/* Under a new policy and new secrets. One that the gateway answers itself always is. */
 bool request_is_still_allowed(struct request *request);
 
 /* Makes `reply` a 502, for a request that passed. `problem` continues "The server ...". */

@@ -110,6 +110,7 @@ bool response_start(struct response *response, const struct response_head *head,
                     struct field_list *list)
 {
     response->scrub.scrubber = find_scrubber(response);
+    response->request->is_unscrubbed = !response_is_filtered(response);
     response_pass_fields(response, head->fields, head->field_count, list);
     if (head->status >= 200 && head->status != 204)
         field_list_add_length(list, head->content_length);

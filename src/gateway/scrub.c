@@ -13,6 +13,7 @@
 
 struct value {
     struct list node;
+    uint64_t serial;
     char *name;
     struct needle *needles; /* the first is the value itself */
     size_t needle_count;
@@ -20,6 +21,7 @@ struct value {
 
 struct scrubber {
     struct list values; /* oldest first */
+    uint64_t last_serial;
     /* A bit for each pair of bytes, set if a needle can begin with it. Most text has few. */
     uint64_t pairs[(UINT16_MAX + 1) / 64];
 };
@@ -133,7 +135,7 @@ static struct value *find_value(struct scrubber *scrubber, struct span text)
     return NULL;
 }
 
-void scrubber_add(struct scrubber *scrubber, const char *name, struct span text)
+uint64_t scrubber_add(struct scrubber *scrubber, const char *name, struct span text)
 {
     struct value *value = find_value(scrubber, text);
 
@@ -142,6 +144,7 @@ void scrubber_add(struct scrubber *scrubber, const char *name, struct span text)
         list_remove(&value->node);
     } else {
         value = NEW(struct value);
+        value->serial = ++scrubber->last_serial;
         value->name = xstrdup(name);
         add_text(value, text);
         add_parts(value, text);
@@ -149,8 +152,20 @@ void scrubber_add(struct scrubber *scrubber, const char *name, struct span text)
             note_pairs(scrubber, &value->needles[i]);
     }
     list_append(&scrubber->values, &value->node);
+
+    uint64_t serial = value->serial;
     if (list_count(&scrubber->values) > SCRUB_VALUES_MAX)
         value_free(LIST_FIRST(&scrubber->values, struct value, node));
+    return serial;
+}
+
+bool scrubber_has(const struct scrubber *scrubber, uint64_t serial)
+{
+    LIST_EACH (value, &scrubber->values, struct value, node) {
+        if (value->serial == serial)
+            return true;
+    }
+    return false;
 }
 
 /* Scanning. */

@@ -20,8 +20,12 @@ struct scrubber *scrubber_new(void);
 void scrubber_free(struct scrubber *scrubber);
 /* Printable ASCII, and long enough. */
 bool scrub_accepts(struct span value);
-/* Copies both. `text` must pass scrub_accepts; one that it has already only counts as new. */
-void scrubber_add(struct scrubber *scrubber, const char *name, struct span text);
+/*
+ * Copies both. `text` must pass scrub_accepts; one that it has already only counts as new. Returns
+ * a number that stands for the text for as long as it is looked for.
+ */
+uint64_t scrubber_add(struct scrubber *scrubber, const char *name, struct span text);
+bool scrubber_has(const struct scrubber *scrubber, uint64_t serial);
 
 /*
  * For a whole text, such as a reason phrase or a field's name or value. Returns the name of a

@@ -1,5 +1,6 @@
 #include "relay_rig.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "gateway/credentials.h"
 #include "gateway/gateway.h"
@@ -29,14 +30,13 @@ static void set_policy(const char *denied_prefix)
     json_decref(document);
 }
 
-static void set_credentials(void)
+static void set_secret(const char *value, const char *host)
 {
     struct error error;
-    json_t *secrets = json_pack("[{s:s, s:s, s:s, s:[s], s:s, s:[], s:i, s:i}]", "id", SECRET_ID,
-                                "name", "demo", "placeholder", PLACEHOLDER, "hosts", BOUND_HOST,
-                                "value", SECRET, "former_values", "expires_ms", 0, "per_minute", 0);
+    json_t *secrets = json_pack("[{s:s, s:s, s:s, s:[s], s:s?, s:[], s:i, s:i}]", "id", SECRET_ID,
+                                "name", "demo", "placeholder", PLACEHOLDER, "hosts", host, "value",
+                                value, "former_values", "expires_ms", 0, "per_minute", 0);
 
-    gateway.credentials = credentials_new();
     CHECK(credentials_configure(gateway.credentials, secrets, &error) == 0);
     json_decref(secrets);
 }
@@ -44,8 +44,10 @@ static void set_credentials(void)
 void rig_start(struct relay *(*start)(struct flow *), const char *host, bool is_tls)
 {
     rig_stop();
-    if (!gateway.credentials)
-        set_credentials();
+    if (!gateway.credentials) {
+        gateway.credentials = credentials_new();
+        set_secret(SECRET, BOUND_HOST);
+    }
     set_policy("/private");
     rig.flow = (struct flow){
         .is_named = true, .port = is_tls ? 443 : 80, .is_tls = is_tls, .guest = &rig.guest};
@@ -66,6 +68,8 @@ void rig_stop(void)
         rig.relay->destroy(rig.relay);
     for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
         buffer_release(buffers[i]);
+    if (rig.has_changed_secret)
+        credentials_free(TAKE(gateway.credentials));
     rig = (struct rig){0};
 }
 
@@ -94,6 +98,13 @@ void rig_refuse(unsigned status)
 bool rig_reconfigure(const char *path_prefix)
 {
     set_policy(path_prefix);
+    return rig.relay->reconfigure(rig.relay);
+}
+
+bool rig_change_secret(const char *value, const char *host)
+{
+    rig.has_changed_secret = true;
+    set_secret(value, host);
     return rig.relay->reconfigure(rig.relay);
 }
 

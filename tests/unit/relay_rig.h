@@ -38,6 +38,7 @@ struct rig {
     } state;
     struct buffer audit; /* a line for each event: decision, method, path, rule, secret */
     struct buffer taken;
+    bool has_changed_secret;
 };
 
 extern struct rig rig;
@@ -50,6 +51,8 @@ void rig_connect(void);
 void rig_refuse(unsigned status);
 /* Denies `path_prefix` in place of /private, and returns what the relay says to that. */
 bool rig_reconfigure(const char *path_prefix);
+/* The same for a new value of the secret, or NULL to delete it, and a new host. */
+bool rig_change_secret(const char *value, const char *host);
 
 void rig_send(struct endpoint *from, struct span bytes);
 void rig_end(struct endpoint *from);

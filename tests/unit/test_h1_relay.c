@@ -1,5 +1,7 @@
 #include "relay_checks.h"
 
+#include "base/text.h"
+#include "gateway/scrub.h"
 #include "http/frame.h"
 
 #define PLAIN " HTTP/1.1\r\nHost: " PLAIN_HOST "\r\n"
@@ -306,6 +308,51 @@ TEST(only_a_real_handshake_opens_a_tunnel)
     assert_local_reply(" 403 ");
 }
 
+static void start_stream(const char *host, const char *request)
+{
+    start(host, request);
+    rig_take(&rig.upstream);
+    upstream_sends(OK CLOSE);
+    rig_take(&rig.guest);
+}
+
+TEST(a_stream_outlives_a_rotation_for_as_long_as_its_value_is_scrubbed)
+{
+    char value[32];
+    int rotations = 0;
+
+    start_stream(BOUND_HOST, "GET /" BOUND "Key: " PLACEHOLDER "\r\n\r\n");
+    do {
+        upstream_sends(SECRET "\n");
+        guest_gets(MASKED "\n");
+        text_format(value, sizeof(value), "v%d-x", rotations++);
+    } while (rig_change_secret(value, BOUND_HOST));
+    assert_int_equal(rotations, SCRUB_VALUES_MAX);
+}
+
+TEST(a_stream_ends_with_the_right_to_its_secret)
+{
+    start_stream(BOUND_HOST, "GET /" BOUND "Key: " PLACEHOLDER "\r\n\r\n");
+    assert_false(rig_change_secret(NULL, BOUND_HOST));
+    assert_holds(buffer_text(&rig.audit), "deny");
+    start_stream(BOUND_HOST, "GET /" BOUND "Key: " PLACEHOLDER "\r\n\r\n");
+    assert_false(rig_change_secret(SECRET, PLAIN_HOST));
+    start_stream(BOUND_HOST, "GET /" BOUND "\r\n");
+    assert_true(rig_change_secret(NULL, BOUND_HOST));
+}
+
+TEST(an_unscrubbed_stream_ends_when_its_host_gets_a_secret)
+{
+    start_stream(PLAIN_HOST, "GET /" PLAIN "\r\n");
+    assert_true(rig_change_secret("another-value", BOUND_HOST));
+    assert_false(rig_change_secret(SECRET, PLAIN_HOST));
+
+    start(PLAIN_HOST, "GET /" PLAIN "\r\n");
+    assert_true(rig_change_secret(SECRET, PLAIN_HOST));
+    upstream_sends(OK CLOSE SECRET "\n");
+    assert_holds(rig_take(&rig.guest), MASKED);
+}
+
 TEST(websocket_messages_are_scrubbed_however_they_are_cut)
 {
     struct span frames = LITERAL("\x01\x06<sk-Zq\x89\x0f" SECRET "\x80\x0b"
@@ -366,6 +413,9 @@ int main(void)
         cmocka_unit_test(compression_is_undone_at_the_pace_of_the_guest),
         cmocka_unit_test(what_cannot_be_scrubbed_is_refused),
         cmocka_unit_test(only_a_real_handshake_opens_a_tunnel),
+        cmocka_unit_test(a_stream_outlives_a_rotation_for_as_long_as_its_value_is_scrubbed),
+        cmocka_unit_test(a_stream_ends_with_the_right_to_its_secret),
+        cmocka_unit_test(an_unscrubbed_stream_ends_when_its_host_gets_a_secret),
         cmocka_unit_test(websocket_messages_are_scrubbed_however_they_are_cut),
         cmocka_unit_test(an_upload_waits_for_the_upstream),
     };

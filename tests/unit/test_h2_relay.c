@@ -262,6 +262,15 @@ TEST(each_stream_is_judged_and_a_refusal_spares_the_others)
     assert_false(rig_reconfigure("/"));
 }
 
+TEST(an_unscrubbed_stream_ends_when_its_host_gets_a_secret)
+{
+    start(PLAIN_HOST, true);
+    ask(GET("/"), false);
+    answer(1, OK, true);
+    assert_true(rig_change_secret("another-value", BOUND_HOST));
+    assert_false(rig_change_secret(SECRET, PLAIN_HOST));
+}
+
 TEST(a_refused_upload_is_drained)
 {
     start(PLAIN_HOST, true);
@@ -500,6 +509,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_streams_both_ways_with_trailers),
         cmocka_unit_test(each_stream_is_judged_and_a_refusal_spares_the_others),
+        cmocka_unit_test(an_unscrubbed_stream_ends_when_its_host_gets_a_secret),
         cmocka_unit_test(a_refused_upload_is_drained),
         cmocka_unit_test(it_works_without_an_upstream),
         cmocka_unit_test(a_body_waits_for_the_dial_of_a_cleartext_flow),
