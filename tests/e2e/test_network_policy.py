@@ -43,6 +43,21 @@ def test_a_policy_is_normalised_replaced_and_removed(make_sandbox):
     assert fetch(sandbox).headers["ETag"] == first.headers["ETag"]
 
 
+def test_a_change_can_depend_on_the_policy_that_was_read(fresh_sandbox):
+    def attempt(document, condition, tag):
+        body = {"network_policy": {"mode": "set", "policy": document}}
+        return fresh_sandbox.api.patch(fresh_sandbox.path, json=body, headers={condition: tag})
+
+    expect(attempt(policy(), "If-Match", "*"), 412)
+    expect(attempt(policy(API), "If-None-Match", "*"), 202)
+    expect(attempt(policy(), "If-None-Match", "*"), 412)
+    tag = fetch(fresh_sandbox).headers["ETag"]
+    expect(attempt(policy(), "If-Match", f'"other", W/{tag}'), 202)
+    refusal = expect(attempt(policy(default="allow"), "If-Match", tag), 412)
+    assert refusal["details"] == [{"key": "reason", "value": "policy_changed"}]
+    assert expect(fetch(fresh_sandbox)) == policy()
+
+
 @pytest.mark.parametrize(
     ("sent", "message"),
     [

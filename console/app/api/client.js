@@ -99,11 +99,11 @@ export async function list(path) {
 
 /**
  * Starts an operation, and returns it once it has succeeded.
- * @param {string} method @param {string} path @param {object} [json]
+ * @param {string} method @param {string} path @param {object} [json] @param {Record<string, string>} [headers]
  * @returns {Promise<Operation>}
  */
-export async function operate(method, path, json) {
-  const accepted = await (await send(method, path, { json, headers: WAIT })).json();
+export async function operate(method, path, json, headers) {
+  const accepted = await (await send(method, path, { json, headers: { ...WAIT, ...headers } })).json();
   /** @type {Operation | undefined} */
   let operation = accepted.operation;
   while (!operation?.completed_at)

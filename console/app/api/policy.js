@@ -1,30 +1,52 @@
 // Reading and changing a sandbox's network policy.
 /** @import { Decision, Policy, Rule } from "./types.d.ts" */
-import { get, hasStatus, operate, url } from "./client.js";
+import { hasStatus, operate, send, url } from "./client.js";
 
 const WEB_PORTS = [80, 443];
-
-/** Null for a sandbox with no network. @param {string} id @returns {Promise<Policy | null>} */
-export const getPolicy = (id) =>
-  get(url`/v1/sandboxes/${id}/network-policy`).catch((error) => {
-    if (hasStatus(error, 404)) return null;
-    throw error;
-  });
-
-/** @param {string} id @param {Policy | null} policy */
-export const setPolicy = (id, policy) =>
-  operate("PATCH", url`/v1/sandboxes/${id}`, {
-    network_policy: policy ? { mode: "set", policy } : { mode: "inherit_template_default" },
-  });
+const CHANGE_ATTEMPTS = 5;
 
 /**
- * Reads the policy anew, so that what others have changed since it was shown stays.
+ * @typedef {object} Reading
+ * @property {Policy | null} policy null for a sandbox with no network
+ * @property {Record<string, string>} unchanged the headers that make a change depend on this policy
+ */
+
+/** @param {string} id @returns {Promise<Reading>} */
+export async function getPolicy(id) {
+  try {
+    const response = await send("GET", url`/v1/sandboxes/${id}/network-policy`);
+    return { policy: await response.json(), unchanged: { "If-Match": response.headers.get("ETag") ?? "" } };
+  } catch (error) {
+    if (hasStatus(error, 404)) return { policy: null, unchanged: { "If-None-Match": "*" } };
+    throw error;
+  }
+}
+
+/** Fails with 412 if the policy is no longer the one that was read. @param {string} id @param {Reading} changed */
+export const setPolicy = (id, { policy, unchanged }) =>
+  operate(
+    "PATCH",
+    url`/v1/sandboxes/${id}`,
+    { network_policy: policy ? { mode: "set", policy } : { mode: "inherit_template_default" } },
+    unchanged,
+  );
+
+/**
+ * Reads the policy anew, and again if someone gets in between, so that what others change stays.
  * @param {string} id @param {(rules: Rule[]) => Rule[]} change
  */
 export async function changeAllowed(id, change) {
-  const policy = (await getPolicy(id)) ?? { egress: { default_action: "deny" } };
-  policy.egress.allow = change(policy.egress.allow ?? []);
-  await setPolicy(id, policy);
+  for (let attempt = 1; ; attempt++) {
+    const reading = await getPolicy(id);
+    const policy = reading.policy ?? { egress: { default_action: "deny" } };
+    policy.egress.allow = change(policy.egress.allow ?? []);
+    try {
+      await setPolicy(id, { ...reading, policy });
+      return;
+    } catch (error) {
+      if (!hasStatus(error, 412) || attempt === CHANGE_ATTEMPTS) throw error;
+    }
+  }
 }
 
 /** @param {string} host */
@@ -50,7 +72,7 @@ export function textOfRule(rule) {
 }
 
 /**
- * The rules that would admit what was denied, widest first. There are none where a deny rule, the
+ * The rules that would admit what was denied, narrowest first. There are none where a deny rule, the
  * ceiling or a private address is the cause. The guest chose the host, so it is never a pattern.
  * @param {Decision} decision @returns {Rule[]}
  */
@@ -65,5 +87,5 @@ export function rulesToAdmit({ action, rule, protocol, host, port = 0, method, p
   // To look up an address as a name must not earn a guest all of its ports.
   if (rule !== "default" || (protocol === "dns" && isAddress(host))) return [];
   const whole = isAddress(host) ? onPort : named;
-  return method && path ? [whole, { ...onPort, methods: [method], path_prefix: path }] : [whole];
+  return method && path ? [{ ...onPort, methods: [method], path_prefix: path }, whole] : [whole];
 }

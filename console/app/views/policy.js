@@ -1,6 +1,7 @@
 // A sandbox's network policy, and the forms that change it.
 /** @import { Decision, Policy, Rule } from "../api/types.d.ts" */
-import { serverNow } from "../api/client.js";
+/** @import { Reading } from "../api/policy.js" */
+import { hasStatus, serverNow } from "../api/client.js";
 import { changeAllowed, getPolicy, ruleOfText, rulesToAdmit, setPolicy, textOfRule } from "../api/policy.js";
 import { choice, field, input, showForm, textArea } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -76,8 +77,8 @@ const showRemoveForm = (id, rule) =>
     },
   });
 
-/** @param {string} id @param {Policy | null} policy */
-const showEditForm = (id, policy) =>
+/** @param {string} id @param {Reading} reading */
+const showEditForm = (id, { policy, unchanged }) =>
   showForm({
     title: "Edit the network policy",
     kind: "large",
@@ -89,9 +90,10 @@ const showEditForm = (id, policy) =>
     submit: "Apply",
     async run(values) {
       const changed = values.policy ? JSON.parse(values.policy) : null;
-      if (JSON.stringify(await getPolicy(id)) !== JSON.stringify(policy))
+      await setPolicy(id, { policy: changed, unchanged }).catch((error) => {
+        if (!hasStatus(error, 412)) throw error;
         throw new Error("someone has changed the policy meanwhile; copy your text, and open this again");
-      await setPolicy(id, changed);
+      });
       return "The policy is in force";
     },
   });
@@ -117,15 +119,15 @@ export const policyCard = (signal, id) =>
   live(
     signal,
     () => getPolicy(id),
-    (policy) =>
+    (reading) =>
       card(
         "Policy",
         [
-          button("Edit as JSON", () => showEditForm(id, policy), { icon: "pencil", kind: "small" }),
+          button("Edit as JSON", () => showEditForm(id, reading), { icon: "pencil", kind: "small" }),
           button("Allow hosts", () => showAllowForm(id), { icon: "plus", kind: "small" }),
         ],
-        policy
-          ? summary(id, policy)
+        reading.policy
+          ? summary(id, reading.policy)
           : h("p", { class: "more" }, muted("This sandbox has no network. Allow a host to give it one.")),
       ),
   ).element;

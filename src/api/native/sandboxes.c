@@ -163,6 +163,9 @@ static int start_update(struct call *call, struct operation_record *operation, s
         return -1;
     changes.sets_network_policy = field_get(call->body, "network_policy");
     changes.network_policy = policy;
+    if (changes.sets_network_policy &&
+        network_policy_check_conditions(call, sandbox->record.network_policy, error) < 0)
+        return -1;
     return sandbox_update(sandbox, &changes, call->idempotency, operation, error);
 }
 

@@ -44,11 +44,31 @@ def test_a_denial_appears_live_and_its_host_can_be_allowed(console, guest, world
     denial = console.row(f"GET {path}")
     expect(denial).to_contain_text("×2")
     console.button(f"Allow {SHARED}", denial).click()
+    expect(console.dialog.get_by_label("Only this method")).to_be_checked()
+    console.dialog.get_by_label("All HTTP and HTTPS").check()
     console.submit("Allow")
     expect(denial).to_contain_text("Now allowed")
     assert allowed_of(guest) == [{"domain": API}, {"domain": SHARED}]
     assert guest.fetch(f"https://{SHARED}").status == 200
     assert guest.fetch(f"https://{FORBIDDEN}").status == 403
+
+
+def test_a_rule_that_is_removed_while_the_console_adds_one_stays_removed(console, guest):
+    def get_in_between(route):
+        guest.allow(SHARED)
+        route.continue_()
+
+    guest.allow(FORBIDDEN)
+    console.go(f"sandboxes/{guest.sandbox.id}/network")
+    console.button("Allow hosts").click()
+    console.page.route(
+        f"**{guest.sandbox.path}",
+        lambda route: (
+            get_in_between(route) if route.request.method == "PATCH" else route.fallback()
+        ),
+    )
+    console.submit("Allow", {"Hosts": API})
+    assert allowed_of(guest) == [{"domain": SHARED}, {"domain": API}]
 
 
 @pytest.mark.slow
@@ -58,7 +78,6 @@ def test_narrower_rules_and_the_policy_itself(console, guest, world):
     console.go(f"sandboxes/{guest.sandbox.id}/network")
     guest.fetch(f"https://{name}/v1/only")
     console.row("GET /v1/only").get_by_role("button").click()
-    console.dialog.get_by_label("Only this method").check()
     console.submit("Allow")
     assert guest.fetch(f"https://{name}/v1/only").status == 200
     assert guest.fetch(f"https://{name}/v1/other").status == 403
