@@ -1,6 +1,6 @@
 /*
- * Copying files and trees to and from a guest, by the rules of `docker cp`. Permissions and
- * symbolic links are kept, and modification times on the way out; owners are not.
+ * Copying files and trees to and from a guest, by the rules of `docker cp`. Permissions,
+ * symbolic links and modification times are kept; owners are not.
  *
  * What a guest lists is hostile. On this side no link is ever followed, and every name is checked
  * to be a single component, so nothing is written outside the destination.

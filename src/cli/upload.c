@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/crypto.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -12,7 +13,7 @@
 #include "cli/copy.h"
 #include "cli/print.h"
 
-/* The API's limits for files:write_batch. */
+/* The API's limits for files:write_batch; the first holds for files:set_times too. */
 #define BATCH_FILES_MAX 256
 #define BATCH_BYTES_MAX MIB(3)
 #define SMALL_FILE_MAX KIB(128)
@@ -23,18 +24,50 @@ struct upload {
     const struct guest_files *files;
     json_t *batch;
     size_t batch_bytes;
+    json_t *times; /* to set once the batch is written */
+    bool has_lost_times;
 };
+
+/* A file may be another user's, or the sandbox older than the request. The copy is still whole. */
+static void send_times(struct upload *upload)
+{
+    struct error error;
+
+    if (json_array_size(upload->times) > 0 &&
+        guest_files_call(upload->files, "set_times", json_pack("{sO}", "entries", upload->times),
+                         NULL, &error) < 0 &&
+        !upload->has_lost_times) {
+        print_complaint("not all modification times were kept: %s", error.message);
+        upload->has_lost_times = true;
+    }
+    json_array_clear(upload->times);
+}
 
 static int send_batch(struct upload *upload, struct error *error)
 {
-    if (json_array_size(upload->batch) == 0)
-        return 0;
-    int result = guest_files_call(upload->files, "write_batch",
-                                  json_pack("{sO sb}", "entries", upload->batch, "parents", true),
-                                  NULL, error);
+    if (json_array_size(upload->batch) > 0 &&
+        guest_files_call(upload->files, "write_batch",
+                         json_pack("{sO sb}", "entries", upload->batch, "parents", true), NULL,
+                         error) < 0)
+        return -1;
     json_array_clear(upload->batch);
     upload->batch_bytes = 0;
-    return result;
+    send_times(upload);
+    return 0;
+}
+
+/* A directory's comes after its content. One that is merged into keeps its own. */
+static void note_time(struct upload *upload, const FTSENT *entry, const char *target)
+{
+    const struct timespec *modified = &entry->fts_statp->st_mtim;
+    bool is_done =
+        entry->fts_info == FTS_F || entry->fts_info == FTS_SL || entry->fts_info == FTS_DP;
+    char text[TIMESTAMP_SIZE];
+
+    if (!is_done || text_equal(basename(target), ".") || !text_is_utf8(span_of_text(target)))
+        return;
+    clock_format(text, SECONDS_IN_MS(modified->tv_sec) + modified->tv_nsec / NS_PER_MS);
+    json_array_append_new(upload->times, json_pack("{ss ss}", "path", target, "modified_at", text));
 }
 
 static int add_to_batch(struct upload *upload, int fd, mode_t mode, const char *target,
@@ -56,6 +89,7 @@ static int add_to_batch(struct upload *upload, int fd, mode_t mode, const char *
 static bool is_batch_full(const struct upload *upload)
 {
     return json_array_size(upload->batch) == BATCH_FILES_MAX ||
+           json_array_size(upload->times) == BATCH_FILES_MAX ||
            upload->batch_bytes > BATCH_BYTES_MAX / 2 - PATH_MAX;
 }
 
@@ -145,6 +179,7 @@ static int upload_tree(struct upload *upload, FTS *walk, const char *source, con
 
         if (upload_entry(upload, walk, entry, target, error) < 0)
             return FAIL_WRAP(error, "cannot copy %s", entry->fts_path);
+        note_time(upload, entry, target);
         if (is_batch_full(upload) && send_batch(upload, error) < 0)
             return -1;
     }
@@ -187,10 +222,12 @@ int copy_into_guest(const struct guest_files *files, const char *source, const c
 
     AUTO_FREE char *root = xstrdup(source);
     AUTO_JSON json_t *batch = json_array();
+    AUTO_JSON json_t *times = json_array();
     FTS *walk = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     if (!walk)
         return FAIL_ERRNO(error, "cannot read %s", source);
-    int result = upload_tree(&(struct upload){files, batch}, walk, source, target, error);
+    int result =
+        upload_tree(&(struct upload){files, batch, .times = times}, walk, source, target, error);
     fts_close(walk);
     return result;
 }

@@ -190,8 +190,10 @@ struct query *query_start(struct sandbox *sandbox, const struct message *request
     query->expected = answer_to(request);
     query->is_about_a_path =
         (request->type >= MESSAGE_FILE_STAT && request->type <= MESSAGE_FILE_BATCH) ||
-        request->type == MESSAGE_FILE_WATCH || request->type == MESSAGE_WATCHER_CREATE;
+        request->type == MESSAGE_FILE_SET_TIME || request->type == MESSAGE_FILE_WATCH ||
+        request->type == MESSAGE_WATCHER_CREATE;
     query->is_writing = request->type == MESSAGE_FILE_WRITE ||
+                        request->type == MESSAGE_FILE_SET_TIME ||
                         request->type == MESSAGE_FILE_BATCH || request->type == MESSAGE_INPUT;
     query->stream = sandbox_open_stream(sandbox, request, &guest_handler, query, error);
     if (!query->stream)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -217,6 +218,29 @@ static int job_symlink(const char *path, const struct message *request, struct e
     return worker_send_ok();
 }
 
+static int set_time(const struct message *request, struct error *error)
+{
+    int64_t ms = request->file.modified_ms;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {ms / 1000, ms % 1000 * NS_PER_MS}};
+    char path[GUEST_PATH_MAX];
+
+    if (file_resolve(request->file.path, path, error) < 0)
+        return -1;
+    if (utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) < 0)
+        return FAIL_FILE(error, "set the time of", path);
+    return 0;
+}
+
+static int set_times(const struct message *first, struct error *error)
+{
+    struct error later;
+    bool has_failed = false;
+
+    for (struct message next = *first; next.type == MESSAGE_FILE_SET_TIME; worker_receive(&next))
+        has_failed |= set_time(&next, has_failed ? &later : error) < 0;
+    return has_failed ? -1 : worker_send_ok();
+}
+
 static int run_file_job(const struct message *request, struct error *error)
 {
     static file_job *const jobs[] = {
@@ -231,6 +255,8 @@ static int run_file_job(const struct message *request, struct error *error)
         return -1;
     if (request->type == MESSAGE_FILE_BATCH)
         return write_batch(error);
+    if (request->type == MESSAGE_FILE_SET_TIME)
+        return set_times(request, error);
     if (file_resolve(request->file.path, path, error) < 0)
         return -1;
     return jobs[request->type](path, request, error);

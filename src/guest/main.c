@@ -67,6 +67,7 @@ static request_handler *const handlers[UINT8_MAX + 1] = {
     [MESSAGE_FILE_RENAME] = handle_file,
     [MESSAGE_FILE_SYMLINK] = handle_file,
     [MESSAGE_FILE_BATCH] = handle_file,
+    [MESSAGE_FILE_SET_TIME] = handle_file,
     [MESSAGE_FILE_WATCH] = handle_watch,
     [MESSAGE_WATCHER_CREATE] = handle_watch,
     [MESSAGE_WATCHER_POLL] = handle_watcher_poll,

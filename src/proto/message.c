@@ -81,6 +81,7 @@ static const struct wire_layout layouts[UINT8_MAX + 1] = {
     [MESSAGE_FILE_RENAME] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
     [MESSAGE_FILE_SYMLINK] = {true, {FILE_FIELDS, FIELD(file.other), FIELD(file.parents)}},
     [MESSAGE_FILE_BATCH] = {true, {ACTOR_FIELDS}},
+    [MESSAGE_FILE_SET_TIME] = {true, {FILE_FIELDS, FIELD(file.modified_ms)}},
     [MESSAGE_INPUT] = {true,
                        {SELECTOR_FIELDS(input.process), FIELD(input.is_for_terminal),
                         FIELD(input.closes)}},
@@ -178,6 +179,8 @@ static bool is_in_range(const struct message *message)
         return is_mode(message->file.mode) && is_metadata(message->file.metadata);
     case MESSAGE_FILE_MKDIR:
         return is_mode(message->file.mode);
+    case MESSAGE_FILE_SET_TIME:
+        return message->file.modified_ms >= 0;
     case MESSAGE_WATCHER_CREATE:
         return message->file.watcher[0] && strlen(message->file.watcher) < WATCHER_ID_SIZE;
     default:

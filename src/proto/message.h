@@ -70,9 +70,10 @@ enum message_type {
     MESSAGE_FILE_MKDIR = 80,  /* -> OK */
     MESSAGE_FILE_REMOVE = 81, /* -> OK */
     MESSAGE_FILE_RENAME = 82, /* -> OK */
-    MESSAGE_FILE_SYMLINK = 83, /* -> OK */
-    MESSAGE_FILE_BATCH = 84,   /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
-    MESSAGE_INPUT = 85,        /* DATA... END -> OK; after earlier INPUTs, and mixed with none */
+    MESSAGE_FILE_SYMLINK = 83,  /* -> OK */
+    MESSAGE_FILE_BATCH = 84,    /* (FILE_WRITE DATA... END)... END -> OK; all as the batch's user */
+    MESSAGE_INPUT = 85,         /* DATA... END -> OK; after earlier INPUTs, and mixed with none */
+    MESSAGE_FILE_SET_TIME = 86, /* FILE_SET_TIME... END -> OK, or the first error; all are tried */
 
     MESSAGE_FILE_WATCH = 95,     /* -> ENTRY of the directory, CHANGE... until it is abandoned */
     MESSAGE_WATCHER_CREATE = 96, /* -> ENTRY of the directory; the agent keeps the changes */
@@ -277,6 +278,7 @@ struct message {
             bool recursive;     /* REMOVE, WATCH */
             bool allows_remote; /* WATCH: even on a file system that others change unseen */
             const char *watcher; /* an id that the server chose */
+            int64_t modified_ms; /* SET_TIME, which does not follow a final link */
         } file;
 
         struct {

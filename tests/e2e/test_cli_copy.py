@@ -60,6 +60,34 @@ def test_a_copy_out_keeps_modification_times(cli, sandbox, tmp_path):
     assert 1000000000.25 not in (outside.stat().st_mtime, merged.stat().st_mtime)
 
 
+def test_a_copy_in_keeps_modification_times(cli, sandbox, tmp_path):
+    (tmp_path / "inner/empty").mkdir(parents=True)
+    (tmp_path / "inner/small").touch()
+    (tmp_path / "large").write_bytes(bytes(200_000))
+    (tmp_path / "link").symlink_to("large")
+    times = {path: 1000000000.25 + i for i, path in enumerate([tmp_path, *tmp_path.rglob("*")])}
+    for path, time in times.items():
+        os.utime(path, (time, time), follow_symlinks=False)
+
+    cli.output("cp", tmp_path, f"{sandbox.id}:cp-times-in")
+    listed = [
+        line.split(":") for line in sandbox.sh("find cp-times-in -printf '%P:%T@\\n'").split()
+    ]
+    assert {tmp_path / name: float(time) for name, time in listed} == times
+
+
+def test_a_time_that_cannot_be_set_spares_the_copy_and_the_other_times(cli, sandbox, tmp_path):
+    (tmp_path / "theirs").mkdir()
+    for path in (tmp_path / "theirs/file", tmp_path / "later"):
+        path.touch()
+        os.utime(path, (5, 5))
+    sandbox.sh("mkdir cp-shared && sudo mkdir -m 777 cp-shared/theirs")
+    result = cli("cp", f"{tmp_path}/.", f"{sandbox.id}:cp-shared")
+    assert result.returncode == 0
+    assert b"cannot set the time of /home/user/cp-shared/theirs" in result.stderr
+    assert sandbox.sh("cd cp-shared; stat -c %Y theirs/file later") == "5\n5"
+
+
 def test_a_second_copy_replaces_read_only_files(cli, sandbox, tmp_path):
     for version in ["first", "second"]:
         (tmp_path / version).mkdir()

@@ -103,6 +103,8 @@ TEST(requests_keep_their_encoding)
     EXPECT("\x52" AT_P "o\0\1", MESSAGE_FILE_RENAME, .file = {FILE_P, "o", .parents = true});
     EXPECT("\x53" AT_P "o\0\1", MESSAGE_FILE_SYMLINK, .file = {FILE_P, "o", .parents = true});
     EXPECT("\x54" "u\0\0\1", MESSAGE_FILE_BATCH, .file = {"u", false, true});
+    EXPECT("\x56" AT_P "\7\0\0\0\0\0\0\0", MESSAGE_FILE_SET_TIME,
+           .file = {FILE_P, .modified_ms = 7});
     EXPECT("\x5f" AT_P "\1\0", MESSAGE_FILE_WATCH, .file = {FILE_P, .recursive = true});
     EXPECT("\x60" AT_P "\0\1w\0",
            MESSAGE_WATCHER_CREATE, .file = {FILE_P, .allows_remote = true, .watcher = "w"});

@@ -120,6 +120,21 @@ static int write_file(struct call *call, struct error *error)
                  json_pack("{sI}", "bytes_written", (json_int_t)size), error);
 }
 
+static int read_entries(struct call *call, json_t **entries, struct error *error)
+{
+    json_t *entry;
+    size_t index;
+
+    if (field_require(call->body, "entries", error) < 0 ||
+        field_array(call->body, "entries", 1, BATCH_ENTRIES_MAX, entries, error) < 0)
+        return -1;
+    json_array_foreach (*entries, index, entry) {
+        if (!json_is_object(entry))
+            return FAIL_FIELD(error, ERROR_MISFIT, "entries", "must hold only objects");
+    }
+    return 0;
+}
+
 static int write_batch(struct call *call, struct error *error)
 {
     AUTO_FILE_STEPS struct file_steps steps = {0};
@@ -130,14 +145,10 @@ static int write_batch(struct call *call, struct error *error)
     size_t total = 0;
 
     if (read_with_parents(call, NULL, &request, error) < 0 ||
-        field_require(call->body, "entries", error) < 0 ||
-        field_array(call->body, "entries", 1, BATCH_ENTRIES_MAX, &entries, error) < 0)
+        read_entries(call, &entries, error) < 0)
         return -1;
     file_steps_add(&steps, &(struct message){MESSAGE_FILE_BATCH, .file.user = request.file.user});
     json_array_foreach (entries, index, entry) {
-        if (!json_is_object(entry))
-            return FAIL_FIELD(error, ERROR_MISFIT, "entries", "must hold only objects");
-
         long size = add_write(&steps, entry, &request, error);
         if (size < 0)
             return FAIL_WRAP(error, "entry %zu", index);
@@ -149,6 +160,28 @@ static int write_batch(struct call *call, struct error *error)
                           "hold more than %zu bytes of data and paths", BATCH_BYTES_MAX);
     return apply(call, &steps, REPEAT_SHARES_OUTCOME,
                  json_pack("{sI}", "files_written", (json_int_t)json_array_size(entries)), error);
+}
+
+static int set_times(struct call *call, struct error *error)
+{
+    AUTO_FILE_STEPS struct file_steps steps = {0};
+    struct message request = {MESSAGE_FILE_SET_TIME};
+    json_t *entries = NULL;
+    json_t *entry;
+    size_t index;
+
+    if (file_request_read(call, NULL, &request, error) < 0 ||
+        read_entries(call, &entries, error) < 0)
+        return -1;
+    json_array_foreach (entries, index, entry) {
+        if (file_field_path(entry, "path", &request.file.path, error) < 0 ||
+            field_require(entry, "modified_at", error) < 0 ||
+            field_time(entry, "modified_at", &request.file.modified_ms, error) < 0)
+            return FAIL_WRAP(error, "entry %zu", index);
+        file_steps_add(&steps, &request);
+    }
+    file_steps_add(&steps, &(struct message){MESSAGE_END});
+    return apply(call, &steps, REPEAT_RUNS_AGAIN, json_pack("{sb}", "ok", true), error);
 }
 
 static int make_directory(struct call *call, struct error *error)
@@ -200,5 +233,6 @@ const struct route file_change_routes[] = {
     {"POST", "/v1/sandboxes/{sandbox_id}/files:remove", remove_path, BODY_JSON},
     {"POST", "/v1/sandboxes/{sandbox_id}/files:rename", rename_path, BODY_JSON},
     {"POST", "/v1/sandboxes/{sandbox_id}/files:symlink", make_symlink, BODY_JSON},
+    {"POST", "/v1/sandboxes/{sandbox_id}/files:set_times", set_times, BODY_JSON},
     {0},
 };
