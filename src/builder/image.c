@@ -10,11 +10,13 @@
 #include "base/text.h"
 #include "builder/builder.h"
 #include "builder/child.h"
+#include "builder/digest.h"
 #include "builder/tar.h"
 
 #define LAYOUT SCRATCH "/layout"
 #define DOCUMENT_MAX MIB(4)
 #define INDEX_DEPTH_MAX 4
+#define SHA256_DIGITS 64
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
@@ -25,6 +27,27 @@ static int open_resolved(int directory, const char *path, int flags, uint64_t re
     return (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 }
 
+/* The digest that a member is named for, or NULL. `docker save` has HEX.json, and crane sha256:HEX.
+ */
+static char *digest_in(const char *path)
+{
+    const char *blob = text_after(path, "blobs/");
+    size_t digits = strspn(path, "0123456789abcdef");
+
+    if (text_after(path, "sha256:"))
+        return xstrdup(path);
+    if (digits == SHA256_DIGITS && text_equal(path + digits, ".json"))
+        return xprintf("sha256:%.*s", SHA256_DIGITS, path);
+    if (!blob)
+        return NULL;
+
+    char *digest = xstrdup(blob);
+    char *slash = strchr(digest, '/');
+    if (slash)
+        *slash = ':';
+    return digest;
+}
+
 static int open_member(const char *path, struct error *error)
 {
     AUTO_CLOSE int layout = open(LAYOUT, O_PATH | O_CLOEXEC);
@@ -33,13 +56,26 @@ static int open_member(const char *path, struct error *error)
     return fd < 0 ? FAIL_ERRNO(error, "the image has no %s", path) : fd;
 }
 
+/* `diff_id` is for a layer whose name gives no digest, and may be NULL. */
+static int check_member(const char *path, const char *diff_id, struct error *error)
+{
+    AUTO_FREE char *digest = digest_in(path);
+    AUTO_CLOSE int fd = open_member(path, error);
+
+    if (fd < 0)
+        return -1;
+    if ((digest || diff_id) && digest_check(fd, !digest, digest ?: diff_id, error) < 0)
+        return FAIL_WRAP(error, "the image's %s is damaged", path);
+    return 0;
+}
+
 static json_t *read_document(const char *path, struct error *error)
 {
     AUTO_CLOSE int fd = open_member(path, error);
     AUTO_BUFFER struct buffer text = {0};
     json_error_t problem;
 
-    if (fd < 0)
+    if (fd < 0 || check_member(path, NULL, error) < 0)
         return NULL;
     if (fd_read_all(fd, DOCUMENT_MAX, &text) < 0) {
         error_set_errno(error, "cannot read the image's %s", path);
@@ -236,7 +272,7 @@ static int apply_files(void *fd, struct error *error)
 
 static int apply_layer(const char *path, bool is_first, struct error *error)
 {
-    AUTO_CLOSE int fd = open_member(path ? path : "", error);
+    AUTO_CLOSE int fd = open_member(path, error);
 
     if (fd < 0 || (!is_first && child_run(UPPER, apply_whiteouts, &fd, error) < 0))
         return -1;
@@ -245,12 +281,13 @@ static int apply_layer(const char *path, bool is_first, struct error *error)
     return child_run(UPPER, apply_files, &fd, error);
 }
 
-static int unpack_layout(json_t *result, struct error *error)
+static int unpack_layout(bool checks_layers, json_t *result, struct error *error)
 {
     AUTO_JSON json_t *manifest = read_manifest(error);
     AUTO_JSON json_t *image =
         manifest ? read_document(json_text_in(manifest, "Config"), error) : NULL;
     json_t *layers = json_object_get(manifest, "Layers");
+    json_t *diff_ids = json_object_get(json_object_get(image, "rootfs"), "diff_ids");
     json_t *layer;
     size_t i;
 
@@ -260,8 +297,12 @@ static int unpack_layout(json_t *result, struct error *error)
         return FAIL(error, ERROR_INVALID, "the image is for %s/%s, not linux/amd64",
                     json_text_in(image, "os"), json_text_in(image, "architecture"));
     json_array_foreach (layers, i, layer) {
+        const char *path = json_string_value(layer) ?: "";
+        const char *diff_id = json_string_value(json_array_get(diff_ids, i));
+
         fprintf(stderr, "Unpacking layer %zu of %zu\n", i + 1, json_array_size(layers));
-        if (apply_layer(json_string_value(layer), i == 0, error) < 0)
+        if ((checks_layers && check_member(path, diff_id, error) < 0) ||
+            apply_layer(path, i == 0, error) < 0)
             return FAIL_WRAP(error, "layer %zu", i + 1);
     }
     json_object_set(result, "config", json_object_get(image, "config"));
@@ -272,7 +313,7 @@ int do_load(json_t *job, json_t *result, struct error *error)
 {
     if (tar_unpack(json_text_in(job, "source"), LAYOUT, error) < 0)
         return -1;
-    return unpack_layout(result, error);
+    return unpack_layout(true, result, error);
 }
 
 int do_pull(json_t *job, json_t *result, struct error *error)
@@ -287,5 +328,5 @@ int do_pull(json_t *job, json_t *result, struct error *error)
                  "--remove-signatures", "--retry-times=2", login, source,
                  "oci:" LAYOUT ":image") < 0)
         return -1;
-    return unpack_layout(result, error);
+    return unpack_layout(false, result, error);
 }

@@ -9,6 +9,7 @@ builder_sources = files(
   'child.c',
   'copy.c',
   'copy_source.c',
+  'digest.c',
   'image.c',
   'main.c',
   'overlay.c',

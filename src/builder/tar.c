@@ -10,16 +10,35 @@ void tar_free(struct archive **archive)
     archive_free(*archive);
 }
 
-struct archive *tar_open(int fd)
+static struct archive *reader_new(bool decompresses)
 {
     struct archive *reader = archive_read_new();
 
     CHECK(reader);
+    if (decompresses) {
+        archive_read_support_filter_bzip2(reader);
+        archive_read_support_filter_gzip(reader);
+        archive_read_support_filter_xz(reader);
+        archive_read_support_filter_zstd(reader);
+    }
+    return reader;
+}
+
+struct archive *tar_open(int fd)
+{
+    struct archive *reader = reader_new(true);
+
     archive_read_support_format_tar(reader);
-    archive_read_support_filter_bzip2(reader);
-    archive_read_support_filter_gzip(reader);
-    archive_read_support_filter_xz(reader);
-    archive_read_support_filter_zstd(reader);
+    archive_read_open_fd(reader, fd, TAR_BLOCK_SIZE);
+    return reader;
+}
+
+struct archive *tar_open_as_bytes(int fd, bool decompresses)
+{
+    struct archive *reader = reader_new(decompresses);
+
+    archive_read_support_format_empty(reader);
+    archive_read_support_format_raw(reader);
     archive_read_open_fd(reader, fd, TAR_BLOCK_SIZE);
     return reader;
 }

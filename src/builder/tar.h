@@ -13,6 +13,8 @@ void tar_free(struct archive **archive);
 
 /* Plain or compressed. Failure shows in the first tar_next. */
 struct archive *tar_open(int fd);
+/* The same for any file, which is then one entry, or none if it is empty. */
+struct archive *tar_open_as_bytes(int fd, bool decompresses);
 /* Returns 1, or 0 at the end. */
 int tar_next(struct archive *reader, struct archive_entry **entry, struct error *error);
 /* Fails for a status that is worse than a warning. */

@@ -30,6 +30,14 @@ UPPER = tar(
     entry("was-directory", "now a file"),
 )
 IMAGE = docker_save([LOWER, UPPER], Env=["FROM_IMAGE=yes", "PATH=/bin"], WorkingDir="/data")
+SLEEPER = "FROM base\nRUN sleep 1000"
+
+
+def with_another_gzip_time(archive):
+    """The layer still unpacks, so only its digest can tell."""
+    at = archive.index(b"\x1f\x8b\x08") + 4
+    return archive[:at] + bytes([archive[at] ^ 1]) + archive[at + 1 :]
+
 
 DOCKERFILE = """
 FROM tiny AS unused
@@ -253,6 +261,10 @@ def test_only_steps_from_the_changed_file_on_run_again(api, web):
         ({"archive": docker_save([tar(entry("../escaped"))])}, "'..'"),
         ({"archive": oci_layout([LOWER], [OTHER_IMAGE])}, "several images"),
         ({"archive": docker_save([LOWER[:100_000]])}, "layer 1"),
+        ({"archive": IMAGE.replace(b"now a file", b"now a fake")}, "1/layer.tar is damaged"),
+        ({"archive": oci_layout([UPPER], User="app").replace(b'"app"', b'"bad"')}, "its digest"),
+        ({"archive": oci_layout([UPPER]).replace(b"tar+gzip", b"tar+zstd")}, "is damaged"),
+        ({"archive": with_another_gzip_time(oci_layout([UPPER]))}, "layer 1: the image's blobs"),
         ({"dockerfile": "FROM tiny\nCOPY absent /", "context": tar(entry("a"))}, "source absent"),
         (
             {"dockerfile": "FROM tiny\nCOPY out /", "context": tar(symlink("out", "/etc/passwd"))},
