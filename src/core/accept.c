@@ -160,7 +160,8 @@ static int mould_from_template(struct core *core, const struct sandbox_request *
     if (!release)
         return -1;
 
-    struct base *base = base_get(release, shape_or(request->shape, release->config.shape));
+    struct base *base =
+        base_get_for(request->tenant, release, shape_or(request->shape, release->config.shape));
     *mould =
         (struct mould){base->blueprint, release->config.user, release->config.env, .base = base};
     return 0;

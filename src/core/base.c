@@ -15,12 +15,16 @@
 static struct base *base_new(struct core *core, const char *key, json_t *blueprint)
 {
     struct base *base = NEW(struct base);
+    struct blueprint read = blueprint_read(blueprint);
 
     base->core = core;
     base->blueprint = json_incref(blueprint);
     text_copy(base->key, sizeof(base->key), key);
     base->directory = xprintf(BASES_DIRECTORY "/%s", key);
-    base->shape = blueprint_read(blueprint).shape;
+    base->shape = read.shape;
+    base->is_stock =
+        !*read.template_tenant && shape_equal(read.shape, blueprint_config(blueprint).shape);
+    base->tenants = json_object();
     list_init(&base->waiters);
     list_append(&core->bases, &base->node);
     return base;
@@ -30,6 +34,7 @@ static void base_free(struct base *base)
 {
     list_remove(&base->node);
     json_decref(base->blueprint);
+    json_decref(base->tenants);
     free(base->directory);
     free(base);
 }
@@ -67,6 +72,7 @@ static bool load(void *core, const char *directory)
     AUTO_JSON json_t *today = release ? blueprint_new(release, base->shape, base->key) : NULL;
 
     base->state = BASE_READY;
+    json_object_set_new(base->tenants, read.template_tenant, json_true());
     if (measure(base) && json_equal(blueprint, today))
         base->release = release;
     return true;
@@ -116,26 +122,23 @@ bool base_is_kept(const struct base *base)
            shape_equal(base->shape, release->config.shape);
 }
 
-static bool is_cached(const struct base *base)
+static void discard(struct base *base)
 {
-    return base->users == 0 && base->state == BASE_READY && base->release && !base_is_kept(base);
+    struct error error;
+
+    if (tree_remove(base->directory, &error) < 0)
+        log_warning("%s", error.message);
+    base_free(base);
 }
 
 static void evict(struct core *core)
 {
-    struct error error;
-    size_t cached = 0;
-
-    LIST_EACH (base, &core->bases, struct base, node)
-        cached += is_cached(base);
     LIST_EACH (base, &core->bases, struct base, node) {
-        if (base->users > 0 || base_is_kept(base) ||
-            (is_cached(base) && cached-- <= UNUSED_BASES_MAX))
-            continue;
-        if (tree_remove(base->directory, &error) < 0)
-            log_warning("%s", error.message);
-        base_free(base);
+        if (base->users == 0 && (base->state != BASE_READY || !base->release))
+            discard(base);
     }
+    for (struct base *surplus; (surplus = bases_find_surplus(core));)
+        discard(surplus);
     images_collect(core);
 }
 
@@ -196,13 +199,13 @@ bool base_is_lost(const struct base *base, const json_t *blueprint)
     return stat(memory, &status) < 0 || (size_t)status.st_size != MIB(wanted.shape.memory_mib);
 }
 
-struct base *base_get(const struct release *release, struct shape shape)
+static struct base *find_or_add(const struct release *release, struct shape shape)
 {
     struct core *core = release->core;
 
     LIST_EACH (base, &core->bases, struct base, node) {
         if (base->release == release && shape_equal(base->shape, shape))
-            return base_hold(base);
+            return base;
     }
 
     uint8_t random[BASE_KEY_SIZE / 2];
@@ -213,7 +216,20 @@ struct base *base_get(const struct release *release, struct shape shape)
     AUTO_JSON json_t *blueprint = blueprint_new(release, shape, key);
     struct base *base = base_new(core, key, blueprint);
     base->release = release;
+    return base;
+}
+
+struct base *base_get_for(const char *tenant, const struct release *release, struct shape shape)
+{
+    struct base *base = find_or_add(release, shape);
+
+    json_object_set_new(base->tenants, tenant, json_true());
     return base_hold(base);
+}
+
+struct base *base_get(const struct release *release, struct shape shape)
+{
+    return base_get_for(release->tenant, release, shape);
 }
 
 static bool may_build(const struct base *base)
@@ -277,6 +293,7 @@ void base_on_built(struct base *base, const struct error *error)
     base->state = error ? BASE_MISSING : BASE_READY;
     measure(base);
     wake_waiters(base, error);
+    bases_yield_turn(base);
     base_release(base);
     start_builds(core);
 }

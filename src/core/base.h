@@ -2,7 +2,7 @@
  * Base snapshots. A release is booted once for each shape and saved under bases/; every VM of that
  * release and shape is a restore of it. Saved states hold only what differs from their base, so
  * one stays for as long as any needs it. A tagged release keeps the base of its own shape. The rest
- * are a cache of bounded size.
+ * are a cache, of which each tenant has a share.
  */
 #pragma once
 
@@ -16,7 +16,12 @@
 #define BASE_DISK "disk"
 
 #define BASE_KEY_SIZE 33
+/* These two are for each tenant. The one that it used last stays whatever its size. */
 #define UNUSED_BASES_MAX 8
+#define UNUSED_BASES_SIZE_MAX ((uint64_t)8 << 30)
+#define UNUSED_BASES_IN_ALL_MAX 32
+/* So that a quota which is a multiple of a sandbox's disk holds that many, in any few shapes. */
+#define BASES_FREE_SIZE ((uint64_t)2 << 30)
 #define BASE_BUILDS_MAX 4
 
 enum base_state {
@@ -35,6 +40,9 @@ struct base {
     /* NULL if it is deleted or the host has changed; such a base only stays for its sandboxes. */
     const struct release *release;
     struct shape shape;
+    bool is_stock;         /* of a built-in template in its own shape, which is no tenant's doing */
+    json_t *tenants;       /* those that have asked for it, as keys; "" stands for the server */
+    bool is_to_be_counted; /* within bases_charged_size */
 
     enum base_state state;
     uint64_t size; /* on disk */
@@ -63,9 +71,10 @@ void bases_forget(struct core *core, const struct release *release);
 void bases_stop(struct core *core);
 void bases_release(struct core *core);
 
-/* These three add a reference. The first never fails, but what it returns may be missing; the
+/* These four add a reference. The first two never fail, but what they return may be missing; the
  * others may return NULL. */
 struct base *base_get(const struct release *release, struct shape shape);
+struct base *base_get_for(const char *tenant, const struct release *release, struct shape shape);
 struct base *base_find(struct core *core, const char *key);
 struct base *base_hold(struct base *base);
 /* Harmless on NULL. */
@@ -79,6 +88,16 @@ bool base_is_kept(const struct base *base);
 
 /* For a base that is not ready. Each tenant's are built one at a time, so none holds another up. */
 void base_wait(struct base *base, struct base_waiter *waiter);
+
+/* base_share.c */
+
+/* An unused base that has to go, or NULL. It is one of the tenant that has most. */
+struct base *bases_find_surplus(struct core *core);
+/* What counts against a quota: those that it keeps, and those that it needs past BASES_FREE_SIZE.
+ * With NULL, those that any tenant keeps. */
+uint64_t bases_charged_size(struct core *core, const char *tenant);
+/* Those that the same tenants wait for go behind all others. */
+void bases_yield_turn(const struct base *booted);
 
 /* base_build.c. A build ends with a call to base_on_built, from the loop. */
 

@@ -400,7 +400,7 @@ struct build_vm *build_vm_start(struct core *core, const struct build_vm_request
     sandbox->record.shape = request->shape;
     sandbox->record.network_policy = json_incref(request->network_policy);
     sandbox->record.grants = json_incref(request->grants);
-    sandbox->base = base_get(core->default_base->release, request->shape);
+    sandbox->base = base_get_for(request->tenant, core->default_base->release, request->shape);
     list_append(&core->builders, &sandbox->node);
 
     deliver_tools(builder, &core->platform.builder, BUILDER_TOOLS);

@@ -9,6 +9,7 @@ core = declare_dependency(
     'authority.c',
     'base.c',
     'base_build.c',
+    'base_share.c',
     'blueprint.c',
     'build.c',
     'build_cache.c',

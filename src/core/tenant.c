@@ -53,7 +53,7 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 struct quota tenant_usage(struct core *core, const char *tenant)
 {
     struct quota held = {0};
-    uint64_t stored = builds_held_size(core, tenant);
+    uint64_t stored = builds_held_size(core, tenant) + bases_charged_size(core, tenant);
 
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         const struct sandbox_record *record = &sandbox->record;
@@ -83,12 +83,6 @@ struct quota tenant_usage(struct core *core, const char *tenant)
     LIST_EACH (image, &core->images, struct image, node) {
         if (!tenant || text_equal(image->tenant, tenant))
             stored += image->size;
-    }
-    LIST_EACH (base, &core->bases, struct base, node) {
-        const char *owner = base_is_kept(base) ? base->release->tenant : "";
-
-        if (*owner && (!tenant || text_equal(owner, tenant)))
-            stored += base->size;
     }
     held.disk_mib += (stored + MIB(1) - 1) / MIB(1);
     return held;

@@ -22,6 +22,7 @@ unit_tests = {
   'api_routes': [core, native_api],
   'base': [crypto],
   'base_io': [filter],
+  'base_share': [core],
   'channel': [proto],
   'credentials': [gateway_secrets],
   'decode': [http_decode, dependency('libbrotlienc')],

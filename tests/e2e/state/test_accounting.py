@@ -104,3 +104,29 @@ def test_a_fork_of_which_one_child_fails_leaves_none(make_server):
     assert [one["id"] for one in server.api.pages("/v1/sandboxes")] == [parent.id]
     stored.assert_tidy(server)
     assert marks.read(parent) == ("parent", "parent")
+
+
+@pytest.mark.slow
+def test_one_tenants_shapes_neither_hold_up_nor_evict_anothers(make_server):
+    server = make_server()
+    flood, quiet = server.tenant("flood"), server.tenant("quiet")
+
+    def begin(api, disk_mib):
+        body = {"template": "base", "resources": {"memory_mib": 512, "disk_mib": disk_mib}}
+        return expect(api.post("/v1/sandboxes", json=body), 202)["operation_id"]
+
+    def finish(api, operation_id):
+        operation = api.finished(operation_id)
+        assert operation["state"] == "succeeded", operation
+        api.operate("DELETE", f"/v1/sandboxes/{operation['target_id']}")
+        return operation["completed_at"]
+
+    floods = [begin(flood, 300 + i) for i in range(9)]
+    served_at = finish(quiet, begin(quiet, 256))
+    assert sum(finish(flood, one) < served_at for one in floods) <= 2
+
+    def disks_mib():
+        return {path.stat().st_size // MIB for path in server.data_dir.glob("bases/*/disk")}
+
+    wait_until(lambda: 300 not in disks_mib(), "the flood's oldest base to go")
+    assert disks_mib() >= {256, *range(301, 309)}
