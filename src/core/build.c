@@ -48,7 +48,8 @@ static void work_free(struct build_work *work)
     free(work->context);
     free((char *)work->config.user);
     free((char *)work->config.workdir);
-    job_start(work->core, remove_directory, on_directory_removed, work->directory);
+    job_start_for(work->core, work->build->tenant, remove_directory, on_directory_removed,
+                  work->directory);
     uv_close((uv_handle_t *)&work->timer, handle_free_owner);
 }
 
@@ -104,17 +105,23 @@ static void on_turn(uv_timer_t *timer)
     work_advance(work);
 }
 
-static void give_turns(struct core *core)
+static void give_turns_to_those_with(struct core *core, size_t running)
 {
     LIST_EACH (build, &core->builds, struct build, node) {
         if (build->state != BUILD_WAITING || core->stopping ||
             count_builds(core, NULL, BUILD_RUNNING, BUILD_RUNNING) == BUILDS_RUNNING_MAX ||
-            count_builds(core, build->tenant, BUILD_RUNNING, BUILD_RUNNING) ==
-                BUILDS_RUNNING_PER_TENANT_MAX)
+            count_builds(core, build->tenant, BUILD_RUNNING, BUILD_RUNNING) != running)
             continue;
         build->state = BUILD_RUNNING;
         uv_timer_start(&build->work->timer, on_turn, 0, 0);
     }
+}
+
+/* Fewest first, so that nobody waits for the whole of a busy tenant's queue. */
+static void give_turns(struct core *core)
+{
+    for (size_t running = 0; running < BUILDS_RUNNING_PER_TENANT_MAX; running++)
+        give_turns_to_those_with(core, running);
 }
 
 static void say_where(const struct build *build, struct error *error)

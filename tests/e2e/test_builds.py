@@ -358,6 +358,20 @@ def test_builds_take_turns_and_leave_nothing_when_canceled(own_server, api, tiny
 
 
 @pytest.mark.slow
+def test_a_free_turn_goes_to_the_tenant_that_runs_fewest(own_server):
+    first, second, late = map(own_server.tenant, ("first", "second", "late"))
+    queue = [
+        (api, f"/v1/builds/{builds.start(api, 'slow', dockerfile=SLEEPER)}")
+        for api in (first, first, second, second, first, late)
+    ]
+    expect(first.post(f"{queue[0][1]}:cancel"))
+    states = [expect(api.get(path))["state"] for api, path in queue[-2:]]
+    for api, path in reversed(queue[1:]):
+        expect(api.post(f"{path}:cancel"))
+    assert states == ["waiting", "running"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_server_that_ends_leaves_no_builder_and_keeps_the_cache(own_server, tiny, ending):
     start_sleeper(own_server.api, ending)
