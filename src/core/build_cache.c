@@ -14,11 +14,14 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/build_cache_room.h"
 #include "core/job.h"
+#include "core/upload.h"
 
-/* A blob has these suffixes while it is written, and then until it is flushed. */
-#define PARTIAL ".part"
+/* A blob's suffix from when it is whole until it is flushed. */
 #define UNFLUSHED ".new"
+/* For each tenant between two trims, so that a flood of small blobs cannot put those off. */
+#define FLUSHES_MAX 64
 #define ROOM_CHECK_INTERVAL MIB(16)
 
 struct blob {
@@ -34,20 +37,31 @@ struct blob {
     char digest[SHA256_HEX_SIZE];
 };
 
-static char *path_of(const char *name, const char *suffix)
+/* `tenant` is NULL for a file that has none. */
+static char *path_of(const char *tenant, const char *name, const char *suffix)
 {
-    return xprintf(BUILD_CACHE_DIRECTORY "/%s%s", name, suffix);
+    if (!tenant)
+        return xprintf(BUILD_CACHE_DIRECTORY "/%s%s", name, suffix);
+    return xprintf(BUILD_CACHE_TENANTS "/%s/%s%s", tenant, name, suffix);
+}
+
+static int make_directory_of(const char *tenant, struct error *error)
+{
+    AUTO_FREE char *path = xprintf(BUILD_CACHE_TENANTS "/%s", tenant);
+
+    return directory_make(path, 0700, error);
 }
 
 static bool is_whole(UNUSED void *context, const char *path)
 {
-    return !strstr(path, PARTIAL) && !strstr(path, UNFLUSHED);
+    return !strstr(basename(path), BUILD_CACHE_PARTIAL) && !strstr(basename(path), UNFLUSHED);
 }
 
 int build_cache_open(struct error *error)
 {
     trees_remove_unless(BUILD_CACHE_DIRECTORY "/*", is_whole, NULL);
-    return directory_make(BUILD_CACHE_DIRECTORY, 0700, error);
+    trees_remove_unless(BUILD_CACHE_TENANTS "/*/*", is_whole, NULL);
+    return directory_make(BUILD_CACHE_TENANTS, 0700, error);
 }
 
 void build_cache_key(char key[SHA256_HEX_SIZE], const char *tenant, json_t *subject)
@@ -68,7 +82,7 @@ struct blob *blob_new(struct core *core, const char *tenant, uint64_t size_max, 
     list_append(&core->blobs, &blob->node);
     blob->core = core;
     blob->tenant = xstrdup(tenant);
-    blob->path = path_of(id, PARTIAL);
+    blob->path = path_of(NULL, id, BUILD_CACHE_PARTIAL);
     blob->size_max = size_max;
     blob->hash = EVP_MD_CTX_new();
     CHECK(blob->hash && EVP_DigestInit(blob->hash, EVP_sha256()));
@@ -145,12 +159,12 @@ static bool link_into(const char *path, const char *directory, const char *diges
 }
 
 /* In the order in which another thread renames it. */
-static bool use_blob(const char *digest, const char *directory)
+static bool use_blob(const char *tenant, const char *digest, const char *directory)
 {
     static const char *const suffixes[] = {UNFLUSHED, ""};
 
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        AUTO_FREE char *path = path_of(digest, suffixes[i]);
+        AUTO_FREE char *path = path_of(tenant, digest, suffixes[i]);
 
         if (utimensat(AT_FDCWD, path, NULL, 0) == 0 && link_into(path, directory, digest))
             return true;
@@ -158,107 +172,137 @@ static bool use_blob(const char *digest, const char *directory)
     return false;
 }
 
-json_t *build_cache_get(const char *key, const char *directory)
+static json_t *read_entry(const char *path)
 {
-    AUTO_FREE char *path = path_of(key, ".json");
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = {0};
+    struct error missing;
 
-    if (fd < 0 || fd_read_all(fd, BUILD_CACHE_ENTRY_MAX, &text) < 0)
+    if (file_read(AT_FDCWD, path, BUILD_CACHE_ENTRY_MAX, &text, &missing) < 0)
         return NULL;
+    return json_loads(buffer_text(&text), 0, NULL);
+}
 
-    AUTO_JSON json_t *entry = json_loads(buffer_text(&text), 0, NULL);
+/* Of the files without a tenant. Only the key tells whose an entry is, and blobs were shared. */
+static json_t *adopt_entry(const char *tenant, const char *key, const char *path)
+{
+    AUTO_FREE char *old_path = path_of(NULL, key, ".json");
+    AUTO_JSON json_t *entry = read_entry(old_path);
     const char *digest = json_string_value(json_object_get(entry, "blob"));
-    if (digest && !use_blob(digest, directory))
+    struct error ignored;
+
+    if (!entry || make_directory_of(tenant, &ignored) < 0 || rename(old_path, path) < 0)
         return NULL;
-    futimens(fd, NULL);
+    if (digest) {
+        AUTO_FREE char *old_blob = path_of(NULL, digest, "");
+        AUTO_FREE char *blob = path_of(tenant, digest, "");
+
+        file_link(old_blob, blob, &ignored);
+    }
     return TAKE(entry);
 }
 
-struct cached_file {
-    const char *path;
-    int64_t used_s;
-    uint64_t size;
+json_t *build_cache_get(const char *tenant, const char *key, const char *directory)
+{
+    AUTO_FREE char *path = path_of(tenant, key, ".json");
+    AUTO_JSON json_t *entry = read_entry(path) ?: adopt_entry(tenant, key, path);
+    const char *digest = json_string_value(json_object_get(entry, "blob"));
+
+    if (!entry || (digest && !use_blob(tenant, digest, directory)))
+        return NULL;
+    utimensat(AT_FDCWD, path, NULL, 0);
+    return TAKE(entry);
+}
+
+/* Settling: trimming the cache and flushing its new blobs. One job does it for all that is due. */
+
+struct settling {
+    struct core *core;
+    bool has_more;
 };
 
-static int newest_first(const void *a, const void *b)
+/* One that cannot be flushed is dropped, or it would be tried for ever. */
+static void flush_blob(const char *unflushed)
 {
-    int64_t first = ((const struct cached_file *)a)->used_s;
-    int64_t second = ((const struct cached_file *)b)->used_s;
+    AUTO_FREE char *path = xstrndup(unflushed, strlen(unflushed) - strlen(UNFLUSHED));
+    struct error error;
 
-    return (first < second) - (first > second);
+    if (file_sync(unflushed, &error) == 0 && rename(unflushed, path) == 0)
+        return;
+    log_error("cannot keep %s: %s", path, strerror(errno));
+    unlink(unflushed);
 }
 
-static void trim(uint64_t limit)
+static bool flush_tenant(void *context, const char *directory)
 {
+    struct settling *settling = context;
+    AUTO_FREE char *pattern = xprintf("%s/*" UNFLUSHED, directory);
     glob_t found = {0};
-    uint64_t total = 0;
-    size_t count = 0;
-    struct stat status;
+    size_t count;
 
-    glob(BUILD_CACHE_DIRECTORY "/*", GLOB_NOSORT, NULL, &found);
-
-    AUTO_FREE struct cached_file *files = xzalloc((found.gl_pathc + 1) * sizeof(*files));
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *path = found.gl_pathv[i];
-
-        if (is_whole(NULL, path) && stat(path, &status) == 0)
-            files[count++] =
-                (struct cached_file){path, status.st_mtime, (uint64_t)status.st_blocks * S_BLKSIZE};
-    }
-    qsort(files, count, sizeof(*files), newest_first);
-    for (size_t i = 0; i < count; i++) {
-        total += files[i].size;
-        if (total > limit)
-            unlink(files[i].path);
-    }
+    glob(pattern, GLOB_NOSORT, NULL, &found);
+    for (count = 0; count < LESSER(found.gl_pathc, FLUSHES_MAX); count++)
+        flush_blob(found.gl_pathv[count]);
+    /* On a file system that takes no change, another round would do no better. */
+    settling->has_more |= count < found.gl_pathc && access(found.gl_pathv[0], F_OK) < 0;
     globfree(&found);
+    return true;
 }
 
-/* `context` is the digest of a new blob, or NULL. */
-static int settle(void *context, struct error *error)
+static int settle(void *settling, struct error *error)
 {
     struct statvfs disk;
 
-    if (context) {
-        AUTO_FREE char *unflushed = path_of(context, UNFLUSHED);
-        AUTO_FREE char *path = path_of(context, "");
-
-        if (file_sync(unflushed, error) < 0)
-            return -1;
-        if (rename(unflushed, path) < 0)
-            return FAIL_ERRNO(error, "cannot make %s", path);
-    }
     if (statvfs(".", &disk) < 0)
         return FAIL_ERRNO(error, "cannot measure the data directory");
-    trim(LESSER(BUILD_CACHE_MAX, disk.f_blocks * disk.f_frsize / BUILD_CACHE_DISK_SHARE));
+
+    uint64_t size = LESSER(BUILD_CACHE_MAX, disk.f_blocks * disk.f_frsize / BUILD_CACHE_DISK_SHARE);
+    build_cache_trim(
+        (struct cache_room){size, LESSER(size, UPLOAD_SIZE_MAX), BUILD_CACHE_FILES_PER_TENANT_MAX});
+    trees_remove_unless(BUILD_CACHE_TENANTS "/*", flush_tenant, settling);
     return 0;
 }
 
+static void settle_soon(struct core *core);
+
 static void on_settled(void *context, const struct error *error)
 {
+    AUTO_FREE struct settling *settling = context;
+    struct core *core = settling->core;
+
     if (error)
         log_error("%s", error->message);
-    free(context);
+    core->build_cache_settles = false;
+    if (core->build_cache_has_grown || settling->has_more)
+        settle_soon(core);
 }
 
-/* Returns 1 if it is new. */
+static void settle_soon(struct core *core)
+{
+    core->build_cache_has_grown = core->build_cache_settles;
+    if (core->build_cache_settles)
+        return;
+
+    struct settling *settling = NEW(struct settling);
+    settling->core = core;
+    core->build_cache_settles = true;
+    job_start(core, settle, on_settled, settling);
+}
+
 static int keep_blob(struct blob *blob, const char *directory, struct error *error)
 {
     const char *digest = blob_digest(blob);
-    AUTO_FREE char *path = path_of(digest, UNFLUSHED);
+    AUTO_FREE char *path = path_of(blob->tenant, digest, UNFLUSHED);
 
-    if (use_blob(digest, directory))
+    if (use_blob(blob->tenant, digest, directory))
         return 0;
     if (!link_into(blob->path, directory, digest) || rename(blob->path, path) < 0)
         return FAIL_ERRNO(error, "cannot write to the build cache");
-    return 1;
+    return 0;
 }
 
 /* It is not flushed: one that a crash cuts short is not JSON, and so is missing. */
-static int write_entry(const char *key, const json_t *entry, struct error *error)
+static int write_entry(const char *path, const json_t *entry, struct error *error)
 {
-    AUTO_FREE char *path = path_of(key, ".json");
     AUTO_FREE char *text = json_dumps(entry, JSON_COMPACT);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
@@ -267,18 +311,19 @@ static int write_entry(const char *key, const json_t *entry, struct error *error
     return 0;
 }
 
-int build_cache_put(struct core *core, const char *key, json_t *entry, struct blob *blob,
-                    const char *directory, struct error *error)
+int build_cache_put(struct core *core, const char *tenant, const char *key, json_t *entry,
+                    struct blob *blob, const char *directory, struct error *error)
 {
-    int is_new = blob ? keep_blob(blob, directory, error) : 0;
+    AUTO_FREE char *path = path_of(tenant, key, ".json");
 
-    if (is_new < 0)
+    if (make_directory_of(tenant, error) < 0 || (blob && keep_blob(blob, directory, error) < 0))
         return -1;
     if (blob) {
         json_object_set_new(entry, "blob", json_string(blob_digest(blob)));
         json_object_set_new(entry, "size", json_integer((json_int_t)blob->size));
     }
-    job_start_for(core, blob ? blob->tenant : "", settle, on_settled,
-                  is_new ? xstrdup(blob_digest(blob)) : NULL);
-    return write_entry(key, entry, error);
+
+    int result = write_entry(path, entry, error);
+    settle_soon(core);
+    return result;
 }

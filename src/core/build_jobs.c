@@ -81,8 +81,8 @@ static void on_done(void *owner, json_t *result, struct blob *layer, const struc
                                         "digest", json_object_get(result, "digest"));
     struct error failure;
 
-    if (!error &&
-        build_cache_put(work->core, work->awaited_key, entry, layer, work->directory, &failure) < 0)
+    if (!error && build_cache_put(work->core, work->build->tenant, work->awaited_key, entry, layer,
+                                  work->directory, &failure) < 0)
         error = &failure;
     if (error) {
         build_end(work->build, error);
@@ -149,7 +149,8 @@ int work_get_done(struct build_work *work, const struct build_job *job, json_t *
     if (*outcome)
         return 0;
 
-    AUTO_JSON json_t *entry = job->ignores_cache ? NULL : build_cache_get(key, work->directory);
+    AUTO_JSON json_t *entry =
+        job->ignores_cache ? NULL : build_cache_get(work->build->tenant, key, work->directory);
     if (!entry) {
         text_copy(work->awaited_key, sizeof(work->awaited_key), key);
         work->awaits_step = is_step;

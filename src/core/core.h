@@ -94,6 +94,8 @@ struct core {
     struct list builders; /* the sandboxes that stand for their VMs */
     struct list uploads;
     struct list blobs; /* uploads and layers that are being written */
+    bool build_cache_settles;
+    bool build_cache_has_grown; /* since that began */
 
     struct list attachments;
     struct list file_changes;

@@ -13,6 +13,7 @@ core = declare_dependency(
     'blueprint.c',
     'build.c',
     'build_cache.c',
+    'build_cache_room.c',
     'build_jobs.c',
     'build_log.c',
     'build_source.c',

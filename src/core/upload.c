@@ -26,7 +26,7 @@ json_t *upload_get(const char *tenant, const char *name, const char *directory)
     char key[SHA256_HEX_SIZE];
 
     make_key(key, tenant, name);
-    return build_cache_get(key, directory);
+    return build_cache_get(tenant, key, directory);
 }
 
 bool upload_find(const char *tenant, const char *name, uint64_t *size)
@@ -76,7 +76,8 @@ int upload_finish(struct upload *upload, struct error *error)
     if (upload->sha256 && !text_equal(upload->sha256, digest))
         return FAIL(error, ERROR_INVALID, "the upload's SHA-256 is %s, not %s", digest,
                     upload->sha256);
-    return build_cache_put(upload->core, upload->key, entry, upload->blob, NULL, error);
+    return build_cache_put(upload->core, upload->tenant, upload->key, entry, upload->blob, NULL,
+                           error);
 }
 
 void upload_free(struct upload *upload)

@@ -23,6 +23,7 @@ unit_tests = {
   'base': [crypto],
   'base_io': [filter],
   'base_share': [core],
+  'build_cache': [core],
   'channel': [proto],
   'credentials': [gateway_secrets],
   'decode': [http_decode, dependency('libbrotlienc')],

@@ -40,7 +40,7 @@ def registry(shared_world, tmp_path_factory):
 
 def holds(server, *needles):
     """Whether a file of the builds or the database has one of them."""
-    patterns = ("build-cache/*", "airlock.db*", "pinned/layers-*/*")
+    patterns = ("build-cache/tenants/*/*", "airlock.db*", "pinned/layers-*/*")
     files = [path for pattern in patterns for path in server.data_dir.glob(pattern)]
     return any(needle in path.read_bytes() for path in files for needle in needles)
 
