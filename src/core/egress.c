@@ -290,6 +290,7 @@ void egress_stand_by(struct vm *vm)
     struct error error;
 
     vm->has_standby_egress = true;
+    vm->standby_host_files = egress_host_files();
     if (egress_parts_launch(vm->core, vm->id, on_standing_by, NULL, &(unsigned){0}, &error) < 0)
         on_standing_by(NULL, &error);
 }
@@ -305,7 +306,8 @@ void egress_take_standby(struct sandbox *sandbox)
 
     struct egress *egress = sandbox->egress = egress_new(sandbox);
     egress->state = EGRESS_ON;
-    if (!sandbox->record.network_policy || connect_links(egress, &ignored) < 0)
+    if (!sandbox->record.network_policy || sandbox->vm->standby_host_files != egress_host_files() ||
+        connect_links(egress, &ignored) < 0)
         stop(egress, NULL);
 }
 

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -54,6 +55,18 @@ bool egress_part_uses(const char *vm_id, const char *pinned_directory)
 
     return readlink(path, target, sizeof(target) - 1) > 0 &&
            text_equal(basename(target), basename(pinned_directory));
+}
+
+static uint32_t inode_of(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? 0 : (uint32_t)status.st_ino;
+}
+
+uint64_t egress_host_files(void)
+{
+    return (uint64_t)inode_of(DIALER_RESOLV_CONF) << 32 | inode_of(DIALER_HOSTS);
 }
 
 static int launch(struct core *core, const char *vm_id, enum egress_part part, int *peer,

@@ -24,6 +24,8 @@ int egress_parts_launch(struct core *core, const char *vm_id, launcher_callback 
                         void *context, unsigned *calls, struct error *error);
 /* Whether the VM's gateway was started with those tools. */
 bool egress_part_uses(const char *vm_id, const char *pinned_directory);
+/* It changes when the host's resolv.conf or hosts is replaced, which a running dialer misses. */
+uint64_t egress_host_files(void);
 
 json_t *egress_part_configuration(struct sandbox *sandbox, enum egress_part part,
                                   struct error *error);

@@ -66,7 +66,8 @@ struct vm {
     bool is_preparing;
     bool is_stopping;
     bool keeps_disk;
-    bool has_standby_egress; /* see egress_stand_by */
+    bool has_standby_egress;     /* see egress_stand_by */
+    uint64_t standby_host_files; /* egress_host_files at that time */
 };
 
 char *vm_directory(const char *id);

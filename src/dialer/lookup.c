@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "dialer/watch.h"
 
-#define RESOLV_CONF "/etc/resolv.conf"
 #define QUERY_TIMEOUT_MS 2000 /* doubled for the second round over the servers */
 #define QUERY_TRIES 2
 /* Enough to carry a guest's query over to its connections; never longer than the TTL. */
@@ -152,7 +151,7 @@ static bool is_resolv_conf_orphaned(void)
 {
     struct stat status;
 
-    return stat(RESOLV_CONF, &status) == 0 && status.st_nlink == 0;
+    return stat(DIALER_RESOLV_CONF, &status) == 0 && status.st_nlink == 0;
 }
 
 /*

@@ -147,9 +147,9 @@ static int furnish_for_network(const struct launch_message *request, int root, s
         return 0;
     if (mkdirat(root, "etc", 0755) < 0)
         return FAIL_ERRNO(error, "cannot lay out the jail");
-    if (add_host_file(root, "/etc/resolv.conf", error) < 0)
+    if (add_host_file(root, DIALER_RESOLV_CONF, error) < 0)
         return -1;
-    return add_host_file(root, "/etc/hosts", error);
+    return add_host_file(root, DIALER_HOSTS, error);
 }
 
 int root_build(const struct confinement *confinement, uint64_t *largest_writable,

@@ -22,6 +22,9 @@ enum {
 
 /* Read-only: the program, its libraries and, for a gateway, trusted roots named as in a CApath. */
 #define EGRESS_TOOLS "/tools"
+/* The host's own, at the same paths. */
+#define DIALER_RESOLV_CONF "/etc/resolv.conf"
+#define DIALER_HOSTS "/etc/hosts"
 
 enum egress_type {
     /* To the server. */

@@ -164,6 +164,10 @@ def test_deleting_a_networked_sandbox_leaves_nothing(net_server, world):
     wait_until(has_noticed, "the host to see its connection end")
 
 
+def status_of(sandbox, name):
+    return sandbox.sh(f"curl -so /dev/null -w '%{{http_code}}' http://{name}/")
+
+
 def test_a_pooled_vm_brings_its_gateway(make_server, world):
     """One that is not wanted is ended, and one that has died is replaced."""
     server = make_server(*world.server_flags, pool=3, **world.server_options)
@@ -171,9 +175,26 @@ def test_a_pooled_vm_brings_its_gateway(make_server, world):
     os.kill(dead[0], signal.SIGKILL)
     wait_until(lambda: not any(map(start_time, dead)), "the gateway and its dialer to end")
 
-    first, _, third = (server.create(network_policy=p) for p in (policy(API), None, policy(API)))
+    first, second, third = (
+        server.create(network_policy=p) for p in (policy(API), None, policy(API))
+    )
     assert egress_of(server, first) == used
     wait_until(lambda: not any(map(start_time, unwanted)), "the unwanted pair to end")
+    assert second.run(["curl", "--max-time", "1", world.allowed.address]).exit_code != 0
     assert not world.reached()
-    for sandbox in (first, third):
-        assert sandbox.sh(f"curl -so /dev/null -w '%{{http_code}}' http://{API}/") == "200"
+    second.set_policy(policy(API))
+    assert [status_of(sandbox, API) for sandbox in (first, second, third)] == ["200"] * 3
+
+
+def test_a_pooled_vm_gets_a_hosts_file_that_was_replaced_while_it_waited(make_server, world):
+    server = make_server(*world.server_flags, pool=1, **world.server_options)
+    (waiting,) = server.pooled(1)
+    replacement = world.directory / "new-hosts"
+    replacement.write_text(f"{world.allowed.address} new.example.com\n")
+    replacement.chmod(0o644)
+    world.inside.cover("/etc/hosts", replacement)
+    try:
+        sandbox = server.create(network_policy=policy("new.example.com"))
+        assert (sandbox.id, status_of(sandbox, "new.example.com")) == (waiting, "200")
+    finally:
+        world.inside.cover("/etc/hosts", world.directory / "hosts")
