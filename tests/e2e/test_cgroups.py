@@ -54,7 +54,9 @@ def test_the_server_warns_of_what_it_lacks(server, cgroup):
 @pytest.mark.kvm_short
 def test_a_jail_has_a_cgroup_for_as_long_as_it_lives(server, fresh_sandbox, cgroup):
     keeper = server.jails()[fresh_sandbox.id]
-    assert set(read(cgroup / "cgroup.procs").split()) == {str(keeper), str(host.vmm_of(keeper))}
+    jail = {str(keeper), str(host.vmm_of(keeper))}
+    # A pooled VM's gateway and dialer are still ending.
+    wait_until(lambda: set(read(cgroup / "cgroup.procs").split()) == jail, "the jail to be alone")
     limits = {
         "cpu.max": "150000 100000",
         "memory.max": str((1024 + 256) << 20),

@@ -125,6 +125,12 @@ def test_sandboxes_share_no_namespace_and_under_root_no_uid(server, sandbox, fre
         assert len({os.readlink(f"/proc/{pid}/ns/user") for pid in (one, other, "self")}) == 3
 
 
+def test_the_guest_reaches_its_gateway_whoever_runs_the_server(make_sandbox):
+    """The tests in network/ all need root, and without it the tap is set up differently."""
+    sandbox = make_sandbox(network_policy={"egress": {"default_action": "deny"}})
+    assert sandbox.sh("curl -so /dev/null -w '%{http_code}' http://example.com/") == "403"
+
+
 def test_the_server_holds_no_privilege(server):
     status = host.status(server.pid)
     assert "0" not in status["Uid"].split() + status["Gid"].split() + status["Groups"].split()
