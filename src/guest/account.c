@@ -61,7 +61,7 @@ int account_find(const char *user, struct account *account, struct error *error)
     return 0;
 }
 
-/* After a bare clone3 the C library would wait for the agent's other thread to switch too. */
+/* After a bare clone3 the C library would wait for the agent's other threads to switch too. */
 static int switch_to(const struct account *account, uid_t real_uid, struct error *error)
 {
     if (syscall(SYS_setgroups, account->group_count, account->groups) < 0 ||
