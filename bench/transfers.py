@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from pathlib import Path
 
 from e2b import Sandbox
 
