@@ -16,9 +16,12 @@ LOGIN_SHELL = ["/bin/bash", "-l", "-c", "true"]
 # Starts the program as cheaply as it can be done, once for each line that it reads.
 TIMER = """
 import os, sys, time
-for line in sys.stdin:
+environment = dict(os.environb)
+for line in sys.stdin.buffer:
+    argv = line.split()
+    time.sleep(0.02)  # The agent has yet to acknowledge that line.
     started = time.perf_counter()
-    child = os.posix_spawn(line.split()[0], line.split(), os.environ)
+    child = os.posix_spawn(argv[0], argv, environment)
     os.waitpid(child, 0)
     os.write(1, b"%f" % (time.perf_counter() - started))
 """

@@ -42,6 +42,7 @@ def measure(server: Server) -> list[Figure]:
     for sandbox in sandboxes:
         server.first_output(sandbox, ["echo", "hello"])
     jails = [server.jail(sandbox) for sandbox in sandboxes]
+    pairs = [(server.pid(each, "gateway"), server.pid(each, "dialer")) for each in sandboxes]
 
     # Long enough for QEMU's idle I/O threads, whose time would drop out of the sum, to have left.
     time.sleep(SETTLE_SECONDS + WATCH_SECONDS)
@@ -51,10 +52,8 @@ def measure(server: Server) -> list[Figure]:
 
     ours = {
         "keeper": [private_mib(keeper) for keeper, _ in jails],
-        **{
-            part: [private_mib(server.pid(sandbox, part)) for sandbox in sandboxes]
-            for part in ("gateway", "dialer")
-        },
+        "gateway": [private_mib(gateway) for gateway, _ in pairs],
+        "dialer": [private_mib(dialer) for _, dialer in pairs],
         "server": [(private_mib(server.process.pid) - server_before) / SANDBOXES] * SANDBOXES,
     }
     totals = [sum(each) for each in zip(*ours.values(), strict=True)]
@@ -74,6 +73,9 @@ def measure(server: Server) -> list[Figure]:
         Figure(
             f"idle sandbox, all memory, shared among {SANDBOXES}",
             "MiB",
-            [sum(memory_mib(pid, "smaps_rollup", "Pss") for pid in jail) for jail in jails],
+            [
+                sum(memory_mib(pid, "smaps_rollup", "Pss") for pid in (*jail, *pair))
+                for jail, pair in zip(jails, pairs, strict=True)
+            ],
         ),
     ]

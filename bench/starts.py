@@ -35,6 +35,7 @@ def time_networked_start(server: Server) -> float:
     sandbox = server.create(network_policy=POLICY)
     running = time.perf_counter()
     server.delete(sandbox)
+    time.sleep(SETTLE_SECONDS)  # or the next floor would pay for the kernel's cleaning up
     return (running - start) * 1000
 
 
@@ -70,7 +71,7 @@ def measure_pooled(server: Server, pool: int, rounds: int) -> list[Figure]:
     echo = Figure("echo in a long-running sandbox", "ms", [])
     running = Figure("pooled create, request to running", "ms", [], claim, 1.5)
     output = Figure("pooled create, request to first output", "ms", [], echo, 1.3)
-    networked = Figure("pooled create with a network, request to running", "ms", [], claim)
+    networked = Figure("pooled create with a network, request to running", "ms", [], claim, 1.5)
     server.wait_for_full_pool(pool)
     veteran = server.create()
 
@@ -99,7 +100,7 @@ def measure_misses(server: Server, rounds: int) -> list[Figure]:
     floor = Figure("bare restore, beside the pool miss", "ms", [])
     running = Figure("pool miss, request to running", "ms", [], floor, 1.2)
     output = Figure("pool miss, request to first output", "ms", [], floor)
-    networked = Figure("pool miss with a network, request to running", "ms", [], floor)
+    networked = Figure("pool miss with a network, request to running", "ms", [], floor, 1.2)
 
     for _ in range(rounds):
         floor.samples.append(bare_restore(server.data))
