@@ -28,14 +28,14 @@ class Volume:
     That is a copy of ours or, with `within`, of the namespaces that such a prefix enters.
     """
 
-    def __init__(self, kind, within=()):
-        self.kind = kind
+    def __init__(self, kind, within=(), size=SIZE):
+        self.kind, self.size = kind, size
         with ExitStack() as made:
             home = Path(made.enter_context(tempfile.TemporaryDirectory(prefix="airlock-")))
             self._image, self._mount_point = home / "image", home / "mounted"
             self._mount_point.mkdir()
             with self._image.open("w") as image:
-                image.truncate(SIZE)
+                image.truncate(size)
             subprocess.run([*FORMATS[kind], self._image], check=True, stdout=subprocess.DEVNULL)
 
             # The namespace, the mount and the loop device all end with its input.
@@ -62,7 +62,7 @@ class Volume:
     def fill(self, leaving=0):
         """Takes all but so many bytes, or a little less."""
         with (self.path / "filler").open("ab", buffering=0) as filler:
-            size = SIZE
+            size = self.size
             while size >= 4096:
                 end = os.fstat(filler.fileno()).st_size
                 try:
@@ -75,7 +75,7 @@ class Volume:
     def empty(self):
         with suppress(FileNotFoundError):
             (self.path / "filler").unlink()
-        wait_until(lambda: self.free > SIZE // 2, "the filler's blocks to be free")
+        wait_until(lambda: self.free > self.size // 2, "the filler's blocks to be free")
 
     def cut_power(self):
         """From now on nothing reaches the device, not even the journal. btrfs cannot do this."""

@@ -1,14 +1,17 @@
 """A client that repeats a request, under the same key, while a fault explains the failure."""
 
 import uuid
+from contextlib import contextmanager
 
 import httpx
 
-from harness import Sandbox, sse, wait_until
+from harness import Sandbox, deadline, sse, wait_until
 from harness.api import PREFER_WAIT
 from harness.session import Session
 
 from .faults import DISK, SERVER, now
+
+HANG_SECONDS = 120
 
 
 class Setback(Exception):
@@ -24,6 +27,17 @@ def granted(response, *also):
         request = response.request
         raise Setback(f"{request.method} {request.url}: {response.status_code} {response.read()}")
     return response
+
+
+@contextmanager
+def as_setbacks(*kinds):
+    """For a library that reports a refusal and a hang alike. No fault explains the second."""
+    began = now()
+    try:
+        yield
+    except kinds as problem:
+        assert now() - began < deadline(HANG_SECONDS), f"it hung until {problem!r}"
+        raise Setback(repr(problem)) from problem
 
 
 class Client:
@@ -80,14 +94,15 @@ class Client:
 class Command:
     """It must run once, and none of its output be lost, however often the server goes away."""
 
-    def __init__(self, client, sandbox_id, argv, *, floods=False, timeout="10m"):
+    def __init__(self, client, sandbox_id, argv, *, floods=False, **fields):
         self.client = client
         self.sandbox = Sandbox(client.api, sandbox_id)
-        self.request = {"json": {"command": argv, "timeout": timeout}, "headers": new_key()}
+        self.request = {"json": {"command": argv, "timeout": "10m", **fields}, "headers": new_key()}
         self.floods = floods  # then it outruns the guest's journal, and its output is dropped
         self.session = None
         self.cursor = {}
         self.output = bytearray()
+        self.printed = 0
 
     def until(self, kind):
         """The next frame of this type."""
@@ -115,5 +130,6 @@ class Command:
                     raise Setback(f"{self.session.id}: {event.data}")
                 if event.type in ("stdout", "stderr"):
                     self.cursor = {"Last-Event-ID": event.id}
+                    self.printed += len(event.payload)
                     self.output += b"" if self.floods else event.payload
         raise Setback(f"{self.session.id}: the stream has ended")

@@ -4,15 +4,16 @@ import ctypes
 import os
 import re
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from harness import host, memory, stored, wait_until
+from harness import Api, host, memory, metrics, stored, wait_until
 
 MIB = 1 << 20
 PR_SET_CHILD_SUBREAPER = 36
 # Operations, their keys and the audit log are kept for days, so their tables are not here.
 TABLES = ("sandboxes", "snapshots", "sessions", "commands", "exposures", "terms", "secrets")
+TABLES += ("releases", "tags", "absentees")
 # What an allocator and SQLite's cache keep, and what directories and extent trees do.
 SLACK = {"KiB of memory": 8 << 10, "MiB of disk": 4}
 
@@ -51,15 +52,29 @@ def of_processes(counts):
 
 
 def of_storage(counts, server, volume):
-    for path in server.data_dir.rglob("*"):
-        folder = str(path.parent.relative_to(server.data_dir))
+    cache = list(server.data_dir.glob("build-cache/**/*"))  # it has a bound of its own
+    for path in set(server.data_dir.rglob("*")).difference(cache):
+        if path.parent == server.data_dir and path.is_dir():  # some are made on their first use
+            continue
+        relative = path.relative_to(server.data_dir)
+        folder = str(relative.parent if relative.parent.name else relative)
         counts["files", re.sub(r"sbx_[\w-]+", "*", folder)] += 1
     for table in TABLES:
         counts["rows", table] = stored.query(server, f"SELECT COUNT(*) FROM {table}")[0][0]
-    database = sum(path.stat().st_blocks * 512 for path in server.data_dir.glob("airlock.db*"))
+    kept = sum(one.stat().st_blocks * 512 for one in (*server.data_dir.glob("airlock.db*"), *cache))
     status = os.statvfs(volume.path)
     used = (status.f_blocks - status.f_bfree) * status.f_frsize
-    counts["MiB of disk", "without the database"] = (used - database) // MIB
+    counts["MiB of disk", "beside the database and the build cache"] = (used - kept) // MIB
+
+
+def of_admission(counts, server):
+    """What the server believes to be in use. Too much here would refuse sandboxes for ever."""
+    with closing(Api(server.url, server.key)) as api:
+        series = metrics.scrape(api)
+    counts["promised vCPUs", "in all"] = int(series["promised_vcpus"])
+    counts["promised MiB", "of memory"] = int(series["promised_memory_bytes"]) // MIB
+    counts["promised MiB", "of disk"] = int(series["promised_disk_bytes"]) // MIB
+    counts["requests", "in flight"] = int(series["http_requests_in_flight"])
 
 
 def take(stage):
@@ -70,6 +85,7 @@ def take(stage):
         of_storage(counts, stage.server, stage.volume)
     except (FileNotFoundError, ProcessLookupError):
         return None
+    of_admission(counts, stage.server)
     for name, test_host in stage.world.hosts.items():
         counts["connections", name] = len(test_host.open_connections)
     return +counts

@@ -17,6 +17,8 @@ ROUNDS_PER_CREATE = 20
 class Quiet(Tenant):
     """It never writes to its disk, so a full one leaves its guest unharmed."""
 
+    DEEDS = tuple(f"quiet {name}" for name in ("get", "command", "read", "fetch", "create"))
+
     def __init__(self, name, stage):
         super().__init__(name, stage)
         self.sandbox = self.create(network_policy=policy(API))
@@ -30,6 +32,7 @@ class Quiet(Tenant):
         if not self.faults.since(began, SERVER, DISK):
             self.waits.setdefault(name, []).append(waited := now() - began)
             assert waited < deadline(PATIENCE), f"a {name} took {waited:.0f} s"
+            self.journal.count(f"quiet {name}")
         return result
 
     def step(self):
@@ -45,7 +48,6 @@ class Quiet(Tenant):
         if self.rounds % ROUNDS_PER_CREATE == 0 and (made := self.timed("create", self.create)):
             self.delete(made)
         self.rounds += 1
-        self.journal.count("quiet round")
         time.sleep(1)
 
     def report(self):

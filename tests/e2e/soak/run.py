@@ -20,27 +20,28 @@ from harness.network.world import API, World
 from harness.settings import SEED
 from harness.volume import Volume
 
-from . import hostile, inventory, saboteur, worker
+from . import coverage, hostile, inventory, maintenance
+from .administrator import Administrator
+from .builder import Builder
 from .faults import Faults, now
+from .idler import Idler
 from .journal import Journal
+from .mcp_user import McpUser
 from .quiet import Quiet
+from .saboteur import Saboteur
+from .sdk_user import SdkUser
 from .staller import Staller
+from .worker import Worker
 
 SECONDS = float(os.environ.get("AIRLOCK_SOAK_SECONDS", "1800"))
 WORKERS = 3
 # Then one server lives on to the end, or what it leaks would go with it.
 SERVER_SPARED_AFTER = 2 / 3
-# A run of this length that has missed any of these did not test what it claims to.
+# A run of this length that has missed a deed or a route did not test what it claims to.
 THOROUGH_SECONDS = 900
-DEEDS = {
-    *worker.PLAIN_ACTIONS,
-    *worker.IN_THE_GUEST,
-    *(worker.ON_THE_HOST.keys() - {"add", "clone"}),
-    *("create", "create from a checkpoint", "stall", "fill the disk", "quiet round"),
-    *hostile.ABUSES,
-    *saboteur.OUTAGES,
-    *(f"kill a {role}" for role in saboteur.KILLS),
-}
+VOLUME_SIZE = 16 << 30
+# In the test's own network. SDKs keep an address, so it must be the same after a restart.
+LISTEN = "127.0.0.1:18080"
 RECORDS = BUILD_DIR / "soak"
 
 
@@ -51,6 +52,7 @@ class Stage:
     volume: Volume
     journal: Journal
     faults: Faults = field(default_factory=Faults)
+    clients: ExitStack = field(default_factory=ExitStack)  # processes that tenants keep
     ended: threading.Event = field(default_factory=threading.Event)
 
 
@@ -68,13 +70,16 @@ def stage():
         directory = Path(made.enter_context(tempfile.TemporaryDirectory(prefix="airlock-")))
         directory.chmod(0o755)
         world = made.enter_context(World(directory))
-        volume = made.enter_context(closing(Volume("ext4", within=world.inside.prefix)))
+        volume = made.enter_context(closing(Volume("ext4", world.inside.prefix, VOLUME_SIZE)))
         made.enter_context(world.inside.entered())  # as are the threads that start from now on
         flags = [*world.server_flags, "--disk-overcommit", "100", "--memory-overcommit", "100"]
+        flags += ["--listen", LISTEN]
         server = made.enter_context(closing(Server(*flags, pool=1, prefix=volume.prefix)))
         server.data_dir = volume.path / "data"
         made.callback(shutil.copy, server.log_path, RECORDS)
-        yield Stage(server.start(), world, volume, journal)
+        stage = Stage(server.start(), world, volume, journal)
+        with stage.clients:
+            yield stage
 
 
 def settled_inventory(stage):
@@ -104,6 +109,7 @@ def warm_up(server):
 def together(stage, jobs, seconds=0):
     """Runs each (name, function) in a thread. After that time or a failure, `ended` is set."""
     failures = []
+    stage.ended.clear()
 
     def attend(job):
         try:
@@ -147,14 +153,23 @@ def test_nothing_is_lost_starved_or_leaked(stage):
 
     quiet = Quiet("quiet", stage)
     tenants = [quiet, hostile.Hostile("hostile", stage), Staller("staller", stage)]
-    tenants += [worker.Worker(f"worker-{number}", stage) for number in range(WORKERS)]
-    enemy = saboteur.Saboteur(stage, quiet.sandbox, now() + SECONDS * SERVER_SPARED_AFTER)
-    together(stage, [stepping(stage, actor) for actor in (enemy, *tenants)], SECONDS)
+    tenants += [Worker(f"worker-{number}", stage) for number in range(WORKERS)]
+    tenants += [SdkUser("e2b", stage), McpUser("mcp", stage), Builder("builder", stage)]
+    tenants += [Idler("idler", stage), Administrator("administrator", stage)]
+    saboteur = Saboteur(stage, quiet.sandbox)
+    actors = [saboteur, *tenants]
+    jobs = [stepping(stage, actor) for actor in actors]
+
+    together(stage, jobs, SECONDS * SERVER_SPARED_AFTER)
+    maintenance.hold(stage, saboteur)
+    saboteur.spares_server = True
+    together(stage, jobs, SECONDS * (1 - SERVER_SPARED_AFTER))
     together(stage, [(tenant.name, tenant.finish) for tenant in tenants])
 
     tally = stage.journal.tally
     print("done:", ", ".join(f"{deed} {count}" for deed, count in sorted(tally.items())))
     print("the quiet tenant waited for", *quiet.report(), sep="\n  ")
+    stage.clients.close()
     for tenant in tenants:
         tenant.client.api.close()
     settled_inventory(stage)
@@ -162,4 +177,9 @@ def test_nothing_is_lost_starved_or_leaked(stage):
     for measure in sorted({measure for measure, _ in before}):
         sums = [sum(n for key, n in one.items() if key[0] == measure) for one in (before, after)]
         print(f"{measure}: {sums[0]} before, {sums[1]} after")
-    assert SECONDS < THOROUGH_SECONDS or not DEEDS - tally.keys()
+    saboteur.check_for_other_deaths()
+
+    missed = {deed for actor in actors for deed in actor.DEEDS} - tally.keys()
+    missed |= coverage.missed(stage.server.log)
+    print("missed:", ", ".join(sorted(missed)) or "nothing")
+    assert SECONDS < THOROUGH_SECONDS or not missed

@@ -11,7 +11,8 @@ from contextlib import suppress
 from harness import deadline, host
 from harness.settings import SEED
 
-from .faults import DISK, NETWORK, SERVER, VM, now
+from .deck import Deck
+from .faults import DISK, NETWORK, NOTICE_SECONDS, SERVER, VM, now
 
 MIB = 1 << 20
 PAUSE_SECONDS = (1, 8)
@@ -19,7 +20,6 @@ FULL_SECONDS = (4, 15)
 # Nothing; too little to begin a save or a create; enough to begin one, but not always to end it.
 ROOM_LEFT = (0, 0, 100 * MIB, 270 * MIB)
 EGRESS_ENDED = re.compile(r"(sbx_\S+) has no network for now: the \w+ has ended.*")
-NOTICE_SECONDS = 5
 
 KILLS = {"keeper": VM, "vmm": VM, "gateway": NETWORK, "dialer": NETWORK}
 OUTAGES = ("kill the server", "stop the server")
@@ -27,24 +27,24 @@ DECK = (*KILLS, "gateway", *OUTAGES, "kill the server", "fill the disk")
 
 
 class Saboteur:
-    """It leaves the sandbox `spared` alone, and after `server_spared_from` the server too."""
+    """It leaves the sandbox `spared` alone, and once `spares_server` is set the server too."""
 
     name = "saboteur"
+    DEEDS = (*OUTAGES, "fill the disk", *(f"kill a {role}" for role in KILLS))
 
-    def __init__(self, stage, spared, server_spared_from):
+    def __init__(self, stage, spared):
         self.stage = stage
         self.server, self.faults, self.journal = stage.server, stage.faults, stage.journal
         self.spared = spared
-        self.server_spared_from = server_spared_from
+        self.spares_server = False
         self.rng = random.Random(f"{SEED} {self.name}")
-        self.deck = []
+        self.deck = Deck(DECK, self.rng)
         self.log_read = 0
         self.log_read_at = now()
 
     def step(self):
         if not self.stage.ended.wait(self.rng.uniform(*PAUSE_SECONDS)):
-            self.deck = self.deck or self.rng.sample(DECK, len(DECK))
-            self.commit(self.deck.pop())
+            self.commit(self.deck.draw())
 
     def commit(self, deed):
         self.check_for_other_deaths()
@@ -52,7 +52,7 @@ class Saboteur:
             self.kill(deed)
         elif deed not in OUTAGES:
             self.fill_disk()
-        elif now() < self.server_spared_from:
+        elif not self.spares_server:
             self.replace_server(deed)
 
     def check_for_other_deaths(self):

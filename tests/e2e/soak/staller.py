@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 
 from harness import deadline, marks
 
+from .faults import SERVER, now
 from .tenant import Tenant
 
 SECONDS = (2, 40)  # at times past the server's patience
@@ -14,8 +15,10 @@ RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 class Staller(Tenant):
+    DEEDS = ("stall",)
+
     def step(self):
-        self.in_only_sandbox(self.stall)
+        self.in_only_sandbox(self.perform)
 
     def request(self, line, body="", missing=0, accept="*/*"):
         return (
@@ -32,6 +35,9 @@ class Staller(Tenant):
             "": 300,
             "GET /v1/sandboxes HTTP/1.1\r\nHo": 300,
             self.request("POST /v1/sandboxes", '{"template": "base"}', missing=1): 100,
+            self.request("POST /v2/sandboxes", '{"templateID": "base"}', missing=1): 20,
+            self.request("POST /mcp", '{"jsonrpc": "2.0"', missing=1): 20,
+            self.request(f"PUT /v1/uploads/{'0' * 64}", "half" * 1000, missing=1): 4,
             self.request("GET /openapi.json") * 50: 10,
             self.request("GET /v1/audit/events", accept=events): 40,
             # The next verification shows that half an upload has replaced nothing.
@@ -41,7 +47,7 @@ class Staller(Tenant):
         }
 
     def stall(self, sandbox):
-        url = self.client.api.base_url
+        url, began = self.client.api.base_url, now()
         with ExitStack() as held:
             for text, most in self.beginnings(sandbox).items():
                 for _ in range(self.rng.randint(1, most)):
@@ -54,4 +60,4 @@ class Staller(Tenant):
                         connection.connect((url.host, url.port))
                         connection.sendall(text.encode())
             self.stage.ended.wait(self.rng.uniform(*SECONDS))
-        self.journal.count("stall", sandbox.id)
+        return not self.faults.since(began, SERVER)

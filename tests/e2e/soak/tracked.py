@@ -24,12 +24,8 @@ sync "$0" .
 printf '%s ' "$0" | tee -a {marks.IN_MEMORY} >>{marks.ON_DISK}
 sync {marks.ON_DISK} .
 """
+HAS_DISK_ERRORS = "dmesg | grep -c 'I/O error' || true"
 READ = f"for mark in {marks.IN_MEMORY} {marks.ON_DISK}; do ! test -e $mark || cat $mark; echo; done"
-
-
-def content_of(word):
-    rng = random.Random(word)
-    return rng.randbytes(rng.randrange(FILE_SIZE_MAX))
 
 
 def cause_of(operation):
@@ -81,15 +77,24 @@ class Tracked:
         if shown["state"] not in (RUNNING, PAUSED):
             self.unharmed_at = began
         assert shown["metadata"] == self.metadata, shown
-        labels = [one["label"] for one in reversed(self.client.listed(f"{self.path}/snapshots"))]
-        assert labels == self.checkpoints, f"{self.id} has the checkpoints {labels}"
+        names = list(self.snapshot_ids())
+        self._narrow(lambda model: [name for name, *_ in model.checkpoints] == names, names)
         return shown["state"]
+
+    def snapshot_ids(self):
+        """By name, oldest first. One that has no name goes by its id."""
+        listed = self.client.listed(f"{self.path}/snapshots")
+        ids = {one["label"] or one["id"]: one["id"] for one in reversed(listed)}
+        assert len(ids) == len(listed), f"a checkpoint was taken twice: {listed}"
+        return ids
 
     @property
     def checkpoints(self):
         return [name for name, *_ in self.models[0].checkpoints]
 
-    def forget_checkpoint(self, name):
+    def delete_checkpoint(self, name):
+        within = random.Random(name).choice(["/v1", self.path])
+        self.client.change("DELETE", f"{within}/snapshots/{self.snapshot_ids()[name]}", 404)
         for model in self.models:
             model.checkpoints = [one for one in model.checkpoints if one[0] != name]
 
@@ -101,6 +106,14 @@ class Tracked:
 
     def _after(self, verb, body):
         return [model for model in deepcopy(self.models) if model.apply(verb, body) is None]
+
+    def may_have(self, verb, **body):
+        self.models += [model for model in self._after(verb, body) if model not in self.models]
+
+    def settle(self):
+        """Waits until whatever is queued has ended for good, behind an operation of no effect."""
+        self.faults.outwait(SERVER, DISK)
+        self.client.operate("POST", f"{self.path}:disable_snapshots")
 
     def act(self, verb, **body):
         """For an action that its last seen state allows. Gives the result, or None if it failed."""
@@ -115,47 +128,90 @@ class Tracked:
             lost_a_child = verb == "fork" and self.faults.since(began, SERVER, VM, NETWORK)
             assert lost_a_child or self.is_explained(began), operation
             if verb == "rollback":  # it may be only the wake that failed
-                self.models += self._after(verb, body | {"auto_restart": False})
+                self.may_have(verb, **body | {"auto_restart": False})
             return None
-
         self.journal.count(verb, self.id, body)
+        self._acknowledged(verb, body, began)
+        return operation["result"]
+
+    def act_through(self, call, verb, **body):
+        """Whether it was acknowledged. The call has no key, so it cannot be asked for again."""
+        began = now()
+        if verb == "rollback":
+            self.booted = self.born
+        try:
+            call()
+        except Setback as setback:
+            self.journal.count("failed call", self.id, verb, setback)
+            assert self.faults.since(began, SERVER) or self.is_explained(began), setback
+            self.settle()
+            self._allow_for_kills()
+            self.may_have(verb, **body)
+            if verb == "rollback":
+                self.may_have(verb, **body | {"auto_restart": False})
+            return False
+        self.journal.note(verb, self.id, body)
+        self._allow_for_kills()
+        self._acknowledged(verb, body, began)
+        return True
+
+    def _acknowledged(self, verb, body, began):
         if all(model.state in (STOPPED, FAILED) for model in self.models) and verb != "rollback":
             self.booted = began
         self.models, before = self._after(verb, body), self.models
-        assert self.models, f"{operation} cannot follow any of {before}"
+        assert self.models, f"a {verb} of {self.id} cannot follow any of {before}"
         self.is_torn &= verb != "rollback"
-        return operation["result"]
 
     @contextmanager
     def in_guest(self):
-        """A setback ends the block. The VM must be dead then, or have met a full disk."""
+        """A setback ends the block. The VM must be dead then, or its disk have failed it."""
         try:
             yield
         except Setback as setback:
             self.journal.count("setback in a guest", self.id, setback)
-            if self.faults.since(self.booted, DISK):
+            if self.faults.since(self.booted, DISK) and self._has_disk_errors():
                 self.act("kill")  # its file system may be read-only until the next boot
             elif self.faults.since(self.unharmed_at, VM, victim=self.id):
                 wait_until(lambda: self.observe() != RUNNING, f"{self.id} to be found dead")
             else:
                 raise
 
+    def _has_disk_errors(self):
+        argv = ["sh", "-c", HAS_DISK_ERRORS]
+        try:
+            return Command(self.client, self.id, argv, user="root", cwd="/").text() != "0\n"
+        except Setback as setback:
+            self.journal.note("cannot ask for disk errors", self.id, setback)
+            return False
+
     def sh(self, script, *arguments):
         return Command(self.client, self.id, ["sh", "-ec", script, *arguments]).text()
 
+    def upload(self, path, content):
+        self.client.change("PUT", f"{self.path}/files?path={path}", content=content)
+
+    def download(self, path):
+        return self.client.read(f"{self.path}/files", path=path).content
+
+    def append(self, word):
+        self.sh(APPEND, word)
+
+    def content_of(self, word):
+        rng = random.Random(word)
+        return rng.randbytes(rng.randrange(FILE_SIZE_MAX))
+
     def write(self, word):
         """Uploads a file of that name, and adds the word to both marks."""
-        target = f"{self.path}/files?path={HOME}/{word}"
-        self.client.change("PUT", target, content=content_of(word))
+        self.upload(f"{HOME}/{word}", self.content_of(word))
         self.is_torn = True
-        self.sh(APPEND, word)
+        self.append(word)
         self.is_torn = False
         for model in self.models:
             model.memory = f"{model.memory or ''}{word} "
             model.disk = f"{model.disk or ''}{word} "
 
-    def verify(self, rng):
-        """Compares a running sandbox's marks, and one of its files. Gives the words in memory."""
+    def verify(self, rng, files=1):
+        """Compares a running sandbox's marks, and some of its files. Gives the words in memory."""
         began = now()
         memory, disk, _ = self.sh(READ).split("\n")
 
@@ -167,9 +223,9 @@ class Tracked:
         self.models = [replace(self.models[0], disk=disk)]
         self.unharmed_at, self.is_torn = began, False
 
-        if words := disk.replace("\0", " ").split():
-            word = rng.choice(words)
-            content = self.client.read(f"{self.path}/files", path=f"{HOME}/{word}").content
-            assert content == content_of(word), f"{word} of {self.id} has changed"
+        words = disk.replace("\0", " ").split()
+        for word in rng.sample(words, min(files, len(words))):
+            is_whole = self.download(f"{HOME}/{word}") == self.content_of(word)
+            assert is_whole, f"{word} of {self.id} has changed"
         self.journal.count("verify", self.id)
         return memory.split()

@@ -6,7 +6,8 @@ from harness.network.guest import policy
 from harness.network.records import store_secret
 from harness.network.world import API, SHARED
 
-from .client import Setback, granted
+from . import errands
+from .client import granted
 from .faults import DISK, NETWORK, SERVER, now
 from .tenant import Tenant
 
@@ -21,6 +22,9 @@ PLAIN_ACTIONS |= {"stop": 0.5, "kill": 0.5}
 ON_THE_HOST = {"checkpoint": 3, "rollback": 3, "fork": 2, "clone": 1, "add": 2, "delete": 2}
 ON_THE_HOST |= {"set_policy": 2, "set_metadata": 1, "rotate_secret": 1}
 IN_THE_GUEST = {"write": 8, "stream": 2, "fetch": 5, "use_port": 2}
+ERRANDS = dict.fromkeys(errands.ALL, 1)
+# So that a slow host, too, gets round to everything.
+FAVOUR_FOR_THE_UNDONE = 10
 
 SECRET = "key"
 SITE = "site-"  # begins a word in the memory of a guest whose site runs
@@ -34,6 +38,13 @@ STREAMED = "".join(f"{a}.{b}\n" for a in range(1, 21) for b in range(1, 2001))
 
 
 class Worker(Tenant):
+    DEEDS = (
+        *PLAIN_ACTIONS,
+        *(ON_THE_HOST.keys() - {"add"}),
+        *IN_THE_GUEST,
+        *ERRANDS,
+    )
+
     def __init__(self, name, stage):
         super().__init__(name, stage)
         self.secret = f"secret-{self.new_word()}"
@@ -52,6 +63,10 @@ class Worker(Tenant):
             with sandbox.in_guest():
                 getattr(self, name)(sandbox, sandbox.verify(self.rng))
                 self.journal.count(name, sandbox.id)
+        elif name in ERRANDS:
+            with sandbox.in_guest():
+                self.client.persist(lambda: errands.ALL[name](sandbox, self.new_word()))
+                self.journal.count(name, sandbox.id)
         elif name in ON_THE_HOST:
             getattr(self, name)(sandbox)
         elif sandbox.act(name) and sandbox.observe() == RUNNING:
@@ -59,7 +74,7 @@ class Worker(Tenant):
                 sandbox.verify(self.rng)
 
     def choices(self, sandbox, state):
-        weights = PLAIN_ACTIONS | ON_THE_HOST | (IN_THE_GUEST if state == RUNNING else {})
+        weights = PLAIN_ACTIONS | ON_THE_HOST | (IN_THE_GUEST | ERRANDS if state == RUNNING else {})
         barred = {verb for verb, row in TABLE.items() if state not in row}
         if state == RUNNING:
             barred |= {"resume", "restore", "wake"}
@@ -71,22 +86,19 @@ class Worker(Tenant):
             barred |= {"rollback", "clone"}
         if sandbox.is_torn:
             barred |= {"checkpoint", "fork"}
+        for name in weights.keys() & self.DEEDS - self.journal.tally.keys():
+            weights[name] *= FAVOUR_FOR_THE_UNDONE
         return {name: weight for name, weight in weights.items() if name not in barred}
 
     def add(self, _, **fields):
         host = self.rng.choice(HOSTS)
         if made := self.create(network_policy=policy(host), secrets={"TOKEN": SECRET}, **fields):
             made.allowed_host = host
-
-    def snapshot_id(self, sandbox, name):
-        listed = self.client.listed(f"{sandbox.path}/snapshots")
-        return next(one["id"] for one in listed if one["label"] == name)
+        return made
 
     def checkpoint(self, sandbox):
         if len(sandbox.checkpoints) >= CHECKPOINTS_MAX:
-            name = self.rng.choice(sandbox.checkpoints)
-            self.client.change("DELETE", f"/v1/snapshots/{self.snapshot_id(sandbox, name)}", 404)
-            sandbox.forget_checkpoint(name)
+            sandbox.delete_checkpoint(self.rng.choice(sandbox.checkpoints))
         sandbox.act("checkpoint", name=self.new_word())
 
     def rollback(self, sandbox):
@@ -95,8 +107,9 @@ class Worker(Tenant):
 
     def clone(self, sandbox):
         name, *past = self.rng.choice(sandbox.models[0].checkpoints)
-        template = self.snapshot_id(sandbox, name)
-        self.add(None, template=template, model=Model(RUNNING, *past), born=sandbox.born)
+        template = sandbox.snapshot_ids()[name]
+        if self.add(None, template=template, model=Model(RUNNING, *past), born=sandbox.born):
+            self.journal.count("clone", sandbox.id, name)
 
     def fork(self, parent):
         result = parent.act("fork", count=self.rng.randint(1, SANDBOXES_MAX - len(self.sandboxes)))
@@ -109,6 +122,7 @@ class Worker(Tenant):
         began = now()
         operation = self.client.operate("PATCH", sandbox.path, fields)
         assert operation["state"] == "succeeded" or sandbox.is_explained(began), operation
+        assert self.client.read(f"/v1/operations/{operation['id']}").json() == operation
         self.journal.count(name, sandbox.id, fields, operation["state"])
 
     def set_policy(self, sandbox):
@@ -124,6 +138,8 @@ class Worker(Tenant):
     def rotate_secret(self, _):
         self.secret = f"secret-{self.new_word()}"
         self.client.change("POST", f"/v1/secrets/{SECRET}:rotate", json={"value": self.secret})
+        listed = self.client.listed("/v1/secrets")
+        assert listed == [self.client.read(f"/v1/secrets/{SECRET}").json()]
         self.journal.count("rotate_secret")
 
     def write(self, sandbox, _):
@@ -145,8 +161,8 @@ class Worker(Tenant):
                 sandbox.connected_at = began
                 return True
             causes = (NETWORK, SERVER, DISK)
-            if not self.faults.since(sandbox.connected_at, *causes, victim=sandbox.id):
-                raise Setback(f"{host} gave {reply!r} and not {status}")
+            is_explained = self.faults.since(sandbox.connected_at, *causes, victim=sandbox.id)
+            assert is_explained, f"{host} gave {sandbox.id} {reply!r} and not {status}"
             return False
 
         wait_until(is_answered, f"{status} from {host} in {sandbox.id}", timeout=90)
@@ -168,11 +184,15 @@ class Worker(Tenant):
                 assert not granted(reply, 401, 403).is_success, f"{sandbox.id} has an open port"
 
         self.client.persist(check)
-        verb = "close" if sandbox.has_public_port else "open"
-        body = {"visibility": "public"}
-        self.client.change("POST", f"{sandbox.path}/ports/{ports.HTTP}/{verb}", json=body)
-        sandbox.has_public_port = verb == "open"
-        self.client.persist(check)
+        for _ in range(self.rng.randint(2, 3)):
+            verb = "close" if sandbox.has_public_port else "open"
+            body = {"visibility": "public"}
+            self.client.change("POST", f"{sandbox.path}/ports/{ports.HTTP}/{verb}", json=body)
+            sandbox.has_public_port = verb == "open"
+            self.client.persist(check)
+        (shown,) = self.client.read(f"{sandbox.path}/ports").json()["exposures"]
+        assert shown["port"] == ports.HTTP, shown
+        self.client.persist(lambda: errands.use_port_sessions(self.stage.server, sandbox))
 
     def finish(self):
         super().finish()

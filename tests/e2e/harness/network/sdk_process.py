@@ -27,7 +27,7 @@ class SdkError(Exception):
 
 
 @contextmanager
-def sdk_beside(server):
+def sdk_beside(server, key=None):
     """Gives a function that evaluates an expression, with these names set. `:=` keeps a value."""
     command = [*server.prefix, sys.executable, "-c", PROGRAM]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -39,5 +39,6 @@ def sdk_beside(server):
             raise SdkError(outcome["error"])
         return outcome["value"]
 
-    with subprocess.Popen(command, env=sdk.variables(server), **pipes) as process:
+    env = sdk.variables(server) | {"E2B_API_KEY": key or server.key}
+    with subprocess.Popen(command, env=env, **pipes) as process:
         yield evaluate
