@@ -95,12 +95,6 @@ def look_around(sandbox, _):
     allowed = [one["domain"] for one in policy.json().get("egress", {}).get("allow", [])]
     assert allowed == ([sandbox.allowed_host] if sandbox.allowed_host else []), policy.text
 
-    of_tenant = {one["id"] for one in granted(api.get("/v1/snapshots")).json()["data"]}
-    for snapshot_id in sandbox.snapshot_ids().values():
-        assert snapshot_id in of_tenant
-        shown = granted(api.get(f"/v1/snapshots/{snapshot_id}")).json()
-        assert ask(sandbox, "GET", f"snapshots/{snapshot_id}").json() == shown
-
 
 def use_port_sessions(server, sandbox):
     """For a sandbox whose site runs."""

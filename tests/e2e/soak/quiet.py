@@ -11,7 +11,7 @@ from .faults import DISK, SERVER, now
 from .tenant import Tenant
 
 PATIENCE = 30  # seconds, which only tell starvation from service
-ROUNDS_PER_CREATE = 20
+ROUNDS_PER_CREATE = 5
 
 
 class Quiet(Tenant):

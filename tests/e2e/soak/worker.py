@@ -99,7 +99,11 @@ class Worker(Tenant):
     def checkpoint(self, sandbox):
         if len(sandbox.checkpoints) >= CHECKPOINTS_MAX:
             sandbox.delete_checkpoint(self.rng.choice(sandbox.checkpoints))
-        sandbox.act("checkpoint", name=self.new_word())
+        if sandbox.act("checkpoint", name=(name := self.new_word())):
+            below = f"snapshots/{sandbox.snapshot_ids()[name]}"
+            shown = self.client.read(f"/v1/{below}").json()
+            assert shown == self.client.read(f"{sandbox.path}/{below}").json()
+            assert shown in self.client.listed("/v1/snapshots")
 
     def rollback(self, sandbox):
         name = self.rng.choice(sandbox.checkpoints)
