@@ -11,9 +11,10 @@ while True:
         os.close(1)
         os.open("/dev/null", os.O_WRONLY)
 """
+# In a guest of 512 MiB no step ends near the limit, where it would crawl instead of being killed.
 MEMORY_HOG = """
 import mmap
 held = []
 while True:
-    held.append(mmap.mmap(-1, 2**25, mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
+    held.append(mmap.mmap(-1, 2**26, mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
 """
