@@ -209,21 +209,6 @@ bool credential_is_bound(const struct credential *credential, const char *host)
     return false;
 }
 
-const char *credentials_find_objection(const struct credentials *credentials,
-                                       const struct sent_secret *sent, const char *host)
-{
-    const struct credential *credential = credentials_find(credentials, sent->id);
-
-    /* One that the policy has merely stopped naming is missing too. */
-    if (!credential || !credential->value)
-        return "a secret that it was sent with has been deleted or withdrawn";
-    if (!credential_is_bound(credential, host))
-        return "a secret that it was sent with is no longer bound to this host";
-    if (!scrubber_has(credentials->scrubber, sent->serial))
-        return "a value that it was sent with is too old to be scrubbed";
-    return NULL;
-}
-
 unsigned credential_wait(struct credential *credential, int64_t wall_ms)
 {
     struct rate_window *window = &credential->window;

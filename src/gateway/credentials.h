@@ -48,17 +48,6 @@ struct credential_request {
     bool is_echoed; /* its answer will repeat it, so it gets nothing */
 };
 
-/* A secret that went out in a request. It outlasts configurations. */
-struct sent_secret {
-    char *id;
-    uint64_t serial;
-};
-
-/* Why that request must not go on under the present configuration, or NULL. A rotation is no cause.
- */
-const char *credentials_find_objection(const struct credentials *credentials,
-                                       const struct sent_secret *sent, const char *host);
-
 struct injection {
     /* To send in place of the request's. Those that are unchanged point into the request. */
     struct http_field *fields;
@@ -76,7 +65,7 @@ struct injection {
         const char *secret;
         const char *rule; /* a rule's id, or "placeholder" */
         const char *reason;
-        struct sent_secret sent; /* borrowed; without an id for a rule's text or a denial */
+        uint64_t serial; /* of the value, in the scrubber; 0 for a rule's text or a denial */
     } * events;
     size_t event_count;
 

@@ -48,7 +48,7 @@ static void note_use(struct job *job, struct credential *credential, const char 
     injection->events = xrealloc(injection->events, (index + 1) * sizeof(*injection->events));
     injection->events[index] = (struct injection_event){AUDIT_INJECT, name, rule, ""};
     if (credential)
-        injection->events[index].sent = (struct sent_secret){credential->id, credential->serial};
+        injection->events[index].serial = credential->serial;
 }
 
 /* Whether the secret may go into this request. Several uses in one request count as one. */

@@ -269,8 +269,6 @@ void request_release(struct request *request)
     free(request->path);
     free(request->authority);
     free(request->reply.text);
-    for (size_t i = 0; i < request->secret_count; i++)
-        free(request->secrets[i].id);
     free(request->secrets);
     field_list_release(&request->fields);
     *request = (struct request){0};
@@ -286,11 +284,10 @@ static void ask_for_no_compression(struct field_list *fields)
     field_list_add(fields, "Accept-Encoding", "identity");
 }
 
-static void remember_secret(struct request *request, struct sent_secret sent)
+static void remember_secret(struct request *request, uint64_t serial)
 {
-    sent.id = xstrdup(sent.id);
-    request->secrets = xrealloc(request->secrets, (request->secret_count + 1) * sizeof(sent));
-    request->secrets[request->secret_count++] = sent;
+    request->secrets = xrealloc(request->secrets, (request->secret_count + 1) * sizeof(serial));
+    request->secrets[request->secret_count++] = serial;
 }
 
 static bool inject(struct request *request, struct injection *injection)
@@ -318,8 +315,8 @@ static bool inject(struct request *request, struct injection *injection)
                                                     .rule = event->rule,
                                                     .secret = event->secret,
                                                     .reason = event->reason});
-        if (event->sent.id)
-            remember_secret(request, event->sent);
+        if (event->serial)
+            remember_secret(request, event->serial);
     }
     if (injection->refusal_status == 0)
         return true;
@@ -346,16 +343,19 @@ enum request_outcome request_prepare(struct request *request, struct injection *
     return inject(request, injection) ? REQUEST_PASSES : REQUEST_REFUSED;
 }
 
+/* Why a secret could now reach the guest through it, or NULL. */
 static const char *find_objection(const struct request *request)
 {
-    const char *host = request->flow->host;
-    const char *objection = NULL;
+    const struct scrubber *scrubber =
+        credentials_scrubber(gateway.credentials, request->flow->host);
 
-    if (request->is_unscrubbed && credentials_scrubber(gateway.credentials, host))
+    if (request->is_unscrubbed && scrubber)
         return "a secret was bound to its host after its response had begun unscrubbed";
-    for (size_t i = 0; i < request->secret_count && !objection; i++)
-        objection = credentials_find_objection(gateway.credentials, &request->secrets[i], host);
-    return objection;
+    for (size_t i = 0; i < request->secret_count; i++) {
+        if (!scrubber || !scrubber_has(scrubber, request->secrets[i]))
+            return "a value that it was sent with is too old to be scrubbed";
+    }
+    return NULL;
 }
 
 bool request_is_still_allowed(struct request *request)

@@ -26,7 +26,7 @@ struct request {
     char *authority; /* to send as Host or :authority */
     struct field_list fields;
     struct verdict verdict;
-    struct sent_secret *secrets;
+    uint64_t *secrets; /* the scrubber's serials of the values that it was sent with */
     size_t secret_count;
     bool is_unscrubbed; /* its response has begun, and passes as it is */
 

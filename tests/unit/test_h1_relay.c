@@ -330,15 +330,13 @@ TEST(a_stream_outlives_a_rotation_for_as_long_as_its_value_is_scrubbed)
     assert_int_equal(rotations, SCRUB_VALUES_MAX);
 }
 
-TEST(a_stream_ends_with_the_right_to_its_secret)
+TEST(a_stream_outlives_its_secret_and_is_still_scrubbed)
 {
     start_stream(BOUND_HOST, "GET /" BOUND "Key: " PLACEHOLDER "\r\n\r\n");
-    assert_false(rig_change_secret(NULL, BOUND_HOST));
-    assert_holds(buffer_text(&rig.audit), "deny");
-    start_stream(BOUND_HOST, "GET /" BOUND "Key: " PLACEHOLDER "\r\n\r\n");
-    assert_false(rig_change_secret(SECRET, PLAIN_HOST));
-    start_stream(BOUND_HOST, "GET /" BOUND "\r\n");
-    assert_true(rig_change_secret(NULL, BOUND_HOST));
+    assert_true(rig_change_secret(SECRET, PLAIN_HOST));
+    assert_true(rig_change_secret(NULL, PLAIN_HOST));
+    upstream_sends(SECRET "\n");
+    guest_gets(MASKED "\n");
 }
 
 TEST(an_unscrubbed_stream_ends_when_its_host_gets_a_secret)
@@ -414,7 +412,7 @@ int main(void)
         cmocka_unit_test(what_cannot_be_scrubbed_is_refused),
         cmocka_unit_test(only_a_real_handshake_opens_a_tunnel),
         cmocka_unit_test(a_stream_outlives_a_rotation_for_as_long_as_its_value_is_scrubbed),
-        cmocka_unit_test(a_stream_ends_with_the_right_to_its_secret),
+        cmocka_unit_test(a_stream_outlives_its_secret_and_is_still_scrubbed),
         cmocka_unit_test(an_unscrubbed_stream_ends_when_its_host_gets_a_secret),
         cmocka_unit_test(websocket_messages_are_scrubbed_however_they_are_cut),
         cmocka_unit_test(an_upload_waits_for_the_upstream),
