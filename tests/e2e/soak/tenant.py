@@ -101,7 +101,8 @@ class Tenant:
 
     def check_list(self):
         listed = {one["id"] for one in self.client.listed("/v1/sandboxes")}
-        assert listed == {sandbox.id for sandbox in self.sandboxes}
+        tracked = {sandbox.id for sandbox in self.sandboxes}
+        assert listed == tracked, f"{self.name} has {listed}, and not {tracked}"
 
     def revive(self, sandbox):
         """Whether it runs. If it did not, this is one try to change that."""

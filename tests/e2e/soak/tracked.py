@@ -111,9 +111,13 @@ class Tracked:
         self.models += [model for model in self._after(verb, body) if model not in self.models]
 
     def settle(self):
-        """Waits until whatever is queued has ended for good, behind an operation of no effect."""
+        """Waits until whatever is queued has ended for good. That takes its network away.
+
+        A change of policy waits for its turn, and leaves every state as it is.
+        """
         self.faults.outwait(SERVER, DISK)
-        self.client.operate("POST", f"{self.path}:disable_snapshots")
+        none = {"mode": "inherit_template_default"}
+        self.client.operate("PATCH", self.path, {"network_policy": none})
 
     def act(self, verb, **body):
         """For an action that its last seen state allows. Gives the result, or None if it failed."""
