@@ -14,9 +14,10 @@ const char *const audit_decision_names[AUDIT_DECISION_END] = {
 struct waiting_event {
     struct list node;
     struct audit_record record;
+    char *action; /* the record's, unless that is a gateway's decision */
 };
 
-/* What one gateway has sent since the last write. */
+/* What one gateway has sent since the last write, or one action that could not be written. */
 struct batch {
     struct list node;
     char *tenant;
@@ -31,6 +32,8 @@ struct audit {
     struct list batches;
     struct list watchers;
     uv_timer_t timer;
+    bool is_behind; /* a write has failed, and nothing may overtake its events */
+    size_t waiting_actions;
 };
 
 static struct batch *batch_new(const char *tenant, const char *sandbox_id)
@@ -38,7 +41,7 @@ static struct batch *batch_new(const char *tenant, const char *sandbox_id)
     struct batch *batch = NEW(struct batch);
 
     batch->tenant = xstrdup(tenant);
-    batch->sandbox_id = xstrdup(sandbox_id);
+    batch->sandbox_id = sandbox_id ? xstrdup(sandbox_id) : NULL;
     list_init(&batch->events);
     return batch;
 }
@@ -47,6 +50,7 @@ static void batch_free(struct batch *batch)
 {
     LIST_EACH (event, &batch->events, struct waiting_event, node) {
         json_decref(event->record.details);
+        free(event->action);
         free(event);
     }
     free(batch->tenant);
@@ -54,12 +58,18 @@ static void batch_free(struct batch *batch)
     free(batch);
 }
 
-static void batch_append(struct core *core, struct batch *batch, enum audit_decision decision,
-                         int64_t time_ms, json_t *details)
+static void free_batches(struct list *batches)
 {
-    struct waiting_event *event = NEW(struct waiting_event);
+    LIST_EACH (batch, batches, struct batch, node)
+        batch_free(batch);
+    list_init(batches);
+}
 
-    event->record = (struct audit_record){
+static struct audit_record gateway_record(struct core *core, const struct batch *batch,
+                                          enum audit_decision decision, int64_t time_ms,
+                                          json_t *details)
+{
+    return (struct audit_record){
         .ordinal = core_next_ordinal(core),
         .tenant = batch->tenant,
         .source = AUDIT_SOURCE_GATEWAY,
@@ -68,21 +78,35 @@ static void batch_append(struct core *core, struct batch *batch, enum audit_deci
         .time_ms = time_ms,
         .details = details,
     };
+}
+
+static void batch_append(struct core *core, struct batch *batch, enum audit_decision decision,
+                         int64_t time_ms, json_t *details)
+{
+    struct waiting_event *event = NEW(struct waiting_event);
+
+    event->record = gateway_record(core, batch, decision, time_ms, details);
     list_append(&batch->events, &event->node);
     batch->counts[decision]++;
 }
 
+/* Leaves the batch as it is, so that it can be written again. */
 static int batch_write(struct core *core, struct batch *batch, struct error *error)
 {
-    if (batch->dropped > 0)
-        batch_append(core, batch, AUDIT_DROPPED, clock_wall_ms(),
-                     json_pack("{sI}", "count", (json_int_t)batch->dropped));
+    if (batch->dropped > 0) {
+        AUTO_JSON json_t *details = json_pack("{sI}", "count", (json_int_t)batch->dropped);
+        const struct audit_record record =
+            gateway_record(core, batch, AUDIT_DROPPED, clock_wall_ms(), details);
+
+        if (store_insert_audit(core->store, &record, error) < 0)
+            return -1;
+    }
     LIST_EACH (event, &batch->events, struct waiting_event, node) {
         if (store_insert_audit(core->store, &event->record, error) < 0)
             return -1;
     }
     for (int i = 0; i < AUDIT_DECISION_END; i++) {
-        if (batch->counts[i] > 0 &&
+        if ((i == AUDIT_DROPPED ? batch->dropped : batch->counts[i]) > 0 &&
             store_trim_sandbox_audit(core->store, batch->sandbox_id, audit_decision_names[i],
                                      AUDIT_SANDBOX_EVENTS_MAX, error) < 0)
             return -1;
@@ -90,29 +114,58 @@ static int batch_write(struct core *core, struct batch *batch, struct error *err
     return 0;
 }
 
-/* Empties the list even if the database fails, since memory must stay bounded. */
-static void write_batches(struct core *core, struct list *batches)
+/* Empties the list, unless it fails. */
+static int write_batches(struct core *core, struct list *batches, struct error *error)
+{
+    if (list_is_empty(batches))
+        return 0;
+    int result = store_begin(core->store, SURVIVES_CRASH, error);
+    LIST_EACH (batch, batches, struct batch, node) {
+        if (result == 0)
+            result = batch_write(core, batch, error);
+    }
+    if (store_end(core->store, result, error) < 0)
+        return -1;
+    free_batches(batches);
+    return 0;
+}
+
+static void write_or_lose(struct core *core, struct list *batches)
 {
     struct error error;
 
-    if (list_is_empty(batches))
-        return;
-    int result = store_begin(core->store, SURVIVES_CRASH, &error);
-    LIST_EACH (batch, batches, struct batch, node) {
-        if (result == 0)
-            result = batch_write(core, batch, &error);
-        batch_free(batch);
-    }
-    list_init(batches);
-    if (store_end(core->store, result, &error) < 0)
+    if (write_batches(core, batches, &error) < 0)
         log_error("audit events were lost: %s", error.message);
+    free_batches(batches);
+}
+
+static void on_batch_due(uv_timer_t *timer);
+
+static void fall_behind(struct audit *audit, const struct error *error)
+{
+    if (!audit->is_behind)
+        log_warning("audit events wait in memory: %s", error->message);
+    audit->is_behind = true;
+    uv_timer_start(&audit->timer, on_batch_due, AUDIT_RETRY_MS, 0);
+}
+
+static void write_or_keep(struct audit *audit)
+{
+    struct error error;
+
+    if (write_batches(audit->core, &audit->batches, &error) < 0) {
+        fall_behind(audit, &error);
+    } else if (audit->is_behind) {
+        audit->is_behind = false;
+        audit->waiting_actions = 0;
+        LIST_EACH (watcher, &audit->watchers, struct audit_watcher, node)
+            watcher->on_event(watcher);
+    }
 }
 
 static void on_batch_due(uv_timer_t *timer)
 {
-    struct audit *audit = timer->data;
-
-    write_batches(audit->core, &audit->batches);
+    write_or_keep(timer->data);
 }
 
 void audit_open(struct core *core)
@@ -138,7 +191,7 @@ void audit_close(struct core *core)
 
     if (!audit)
         return;
-    write_batches(core, &audit->batches);
+    write_or_lose(core, &audit->batches);
     LIST_EACH (watcher, &audit->watchers, struct audit_watcher, node)
         list_remove(&watcher->node);
     uv_close((uv_handle_t *)&audit->timer, handle_free_owner);
@@ -173,7 +226,7 @@ int audit_watch(struct core *core, struct audit_watcher *watcher, struct error *
 
 static void tell_watchers(struct core *core, const char *tenant)
 {
-    if (!core->audit)
+    if (!core->audit || core->audit->is_behind)
         return;
     LIST_EACH (watcher, &core->audit->watchers, struct audit_watcher, node) {
         if (text_equal(watcher->tenant, tenant))
@@ -210,7 +263,7 @@ static json_t *details_of(const struct egress_message *event)
 static struct batch *batch_for(struct list *batches, const char *tenant, const char *sandbox_id)
 {
     LIST_EACH (batch, batches, struct batch, node) {
-        if (text_equal(batch->sandbox_id, sandbox_id))
+        if (batch->sandbox_id && text_equal(batch->sandbox_id, sandbox_id))
             return batch;
     }
 
@@ -243,10 +296,44 @@ void audit_gateway_event(struct core *core, const char *tenant, const char *sand
         batch_append(core, batch, decision, time_ms, details_of(event));
 
     if (!audit)
-        write_batches(core, &alone);
+        write_or_lose(core, &alone);
     else if (!uv_is_active((uv_handle_t *)&audit->timer))
         uv_timer_start(&audit->timer, on_batch_due, AUDIT_BATCH_MS, 0);
     tell_watchers(core, tenant);
+}
+
+/* Returns whether there was room. */
+static bool keep_action(struct audit *audit, const struct audit_record *record)
+{
+    if (audit->waiting_actions == AUDIT_WAITING_ACTIONS_MAX)
+        return false;
+
+    struct batch *batch = batch_new(record->tenant, record->sandbox_id);
+    struct waiting_event *event = NEW(struct waiting_event);
+
+    event->record = *record;
+    event->record.tenant = batch->tenant;
+    event->record.sandbox_id = batch->sandbox_id;
+    event->record.action = event->action = xstrdup(record->action);
+    json_incref(record->details);
+    list_append(&batch->events, &event->node);
+    list_append(&audit->batches, &batch->node);
+    audit->waiting_actions++;
+    return true;
+}
+
+static int write_action(struct core *core, const struct audit_record *record, struct error *error)
+{
+    struct audit *audit = core->audit;
+
+    if (audit && audit->is_behind && keep_action(audit, record))
+        return 0;
+    if (store_insert_audit(core->store, record, error) >= 0)
+        return 0;
+    if (!audit || !keep_action(audit, record))
+        return -1;
+    fall_behind(audit, error);
+    return 0;
 }
 
 void audit_action(struct core *core, const char *tenant, const char *sandbox_id, const char *action,
@@ -263,7 +350,7 @@ void audit_action(struct core *core, const char *tenant, const char *sandbox_id,
     };
     struct error error;
 
-    if (store_insert_audit(core->store, &record, &error) < 0)
+    if (write_action(core, &record, &error) < 0)
         log_error("the audit event %s was lost: %s", action, error.message);
     json_decref(details);
     tell_watchers(core, tenant);
@@ -273,6 +360,6 @@ int audit_list(struct core *core, const struct audit_query *query, audit_visitor
                void *context, struct error *error)
 {
     if (core->audit)
-        write_batches(core, &core->audit->batches);
+        write_or_keep(core->audit);
     return store_list_audit(core->store, query, visit, context, error);
 }

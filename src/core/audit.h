@@ -13,6 +13,9 @@
 #define AUDIT_SANDBOX_EVENTS_MAX 5000
 #define AUDIT_BATCH_MS 250
 #define AUDIT_BATCH_EVENTS_MAX 1024
+/* While the database takes nothing, as on a full disk, events wait in memory. */
+#define AUDIT_RETRY_MS 2000
+#define AUDIT_WAITING_ACTIONS_MAX 4096
 /* From gateways, and as many again from the API. */
 #define AUDIT_TENANT_EVENTS_MAX 200000
 #define AUDIT_TENANT_WATCHERS_MAX 32

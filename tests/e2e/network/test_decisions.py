@@ -1,10 +1,12 @@
 """What the gateway tells of its decisions, and its caps."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from harness import metrics, wait_until
+from harness import expect, metrics, wait_until
 from harness.network import dns
 from harness.network.clients import Http2
 from harness.network.guest import GATEWAY_ADDRESS, Refused
@@ -100,3 +102,25 @@ def test_queries_are_capped(guest, world):
     world.forget()
     wait_until(lambda: guest.query("0.example.org")[1], "the host to ask again")
     wait_until(lambda: guest.can_fetch(f"http://{API}"), "room for a query")
+
+
+def test_events_wait_while_the_database_takes_none(guest, net_server):
+    """A full disk can refuse an event just after it has taken the change itself."""
+    refusal = "CREATE TRIGGER full BEFORE INSERT ON audit_events BEGIN SELECT RAISE(ABORT, ''); END"
+    sandbox, denials = guest.sandbox, 'gateway_decisions_total{decision="deny"}'
+    guest.allow(API)
+    with closing(sqlite3.connect(net_server.data_dir / "airlock.db")) as database:
+        database.execute(refusal)
+        try:
+            update = sandbox.api.operate("PATCH", sandbox.path, json={"metadata": {}})
+            key = expect(sandbox.api.post("/v1/keys", json={"tenant": "audited"}), 201)
+            counted = metrics.scrape(sandbox.api)
+            assert guest.fetch(f"https://{FORBIDDEN}/unwritten").status == 403
+            wait_until(lambda: metrics.scrape(sandbox.api)[denials] > counted[denials], "a denial")
+            assert update["id"] not in [event.get("target") for event in audit_of(sandbox)]
+        finally:
+            database.execute("DROP TRIGGER full")
+
+    audited(sandbox, action="deny", path="/unwritten")
+    assert [event.get("target") for event in audit_of(sandbox)].count(update["id"]) == 1
+    assert sandbox.api.pages("/v1/audit", action="key.create")[0]["target"] == key["id"]

@@ -8,7 +8,7 @@ from harness import Cli, deadline
 from harness.server import SANITIZER_REPORT
 
 from .client import Client, granted
-from .faults import DISK, now
+from .faults import DISK, SERVER, now
 from .tenant import Tenant
 
 PAUSE_SECONDS = (2, 10)
@@ -54,12 +54,17 @@ class Administrator(Tenant):
         return self.admin.change("POST", "/v1/keys", json={"tenant": self.name}).json()
 
     def replace_key(self):
+        began = now()
         self.revoked, self.key = self.key, self.new_key()
         self.admin.change("DELETE", f"/v1/keys/{self.revoked['id']}", 404)
         listed = {key["id"] for key in self.admin.listed("/v1/keys")}
         assert self.key["id"] in listed and self.revoked["id"] not in listed
+        self.faults.outwait(DISK)
         events = self.admin.read("/v1/audit", action="key.create").json()["data"]
-        assert self.key["id"] in [event["target"] for event in events], "it is not in the audit log"
+        # An event that has found no room waits in the server's memory.
+        may_be_lost = self.faults.since(began, DISK) and self.faults.since(began, SERVER)
+        is_logged = self.key["id"] in [event["target"] for event in events]
+        assert is_logged or may_be_lost, f"{self.key['id']} is not in the audit log"
 
     def set_quota(self):
         self.quota = self.rng.randint(1, 500)  # too little for any sandbox
