@@ -33,16 +33,16 @@ class Tenant:
     def tracker(self, *arguments):
         return Tracked(*arguments)
 
-    def track(self, sandbox_id, model, born):
+    def track(self, sandbox_id, models, born):
         self.faults.tracked.add(sandbox_id)
-        self.sandboxes.append(self.tracker(self.client, sandbox_id, [model], born))
+        self.sandboxes.append(self.tracker(self.client, sandbox_id, models, born))
         return self.sandboxes[-1]
 
-    def create(self, model=None, born=None, **fields):
+    def create(self, models=None, born=None, **fields):
         """The new sandbox, or None if a fault has prevented it."""
         began = now()
         operation = self.client.operate("POST", "/v1/sandboxes", {"template": "base", **fields})
-        sandbox = self.track(operation["target_id"], model or Model(), born or began)
+        sandbox = self.track(operation["target_id"], models or [Model()], born or began)
         if operation["state"] == "succeeded":
             self.journal.count("create", sandbox.id)
             return sandbox

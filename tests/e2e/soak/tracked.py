@@ -11,7 +11,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 from harness import marks, wait_until
-from harness.model import FAILED, PAUSED, RUNNING, STATES, STOPPED
+from harness.model import FAILED, HAS_MEMORY, PAUSED, RUNNING, STATES, STOPPED, Model
 
 from .client import Command, Setback
 from .faults import DISK, NETWORK, SERVER, VM, now
@@ -106,6 +106,15 @@ class Tracked:
 
     def _after(self, verb, body):
         return [model for model in deepcopy(self.models) if model.apply(verb, body) is None]
+
+    def children(self):
+        """All that a copy of it may be."""
+        return [model.child() for model in self.models if model.state in HAS_MEMORY]
+
+    def clones(self, name):
+        """The same, for a copy of that checkpoint."""
+        checkpoints = [one for model in self.models for one in model.checkpoints]
+        return [Model(RUNNING, *past) for label, *past in checkpoints if label == name]
 
     def may_have(self, verb, **body):
         self.models += [model for model in self._after(verb, body) if model not in self.models]

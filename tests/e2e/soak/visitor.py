@@ -98,8 +98,8 @@ class Visitor(Tenant):
         began = now()
         if not (made := self.attempt(call, parent)):
             return False
-        model, born = (parent.models[0].child(), parent.born) if parent else (Model(), began)
-        sandbox = self.track(made, model, born)
+        models, born = (parent.children(), parent.born) if parent else ([Model()], began)
+        sandbox = self.track(made, models, born)
         sandbox.metadata = self.client.read(sandbox.path).json()["metadata"]
         self.journal.count("create", made)
         return True

@@ -1,7 +1,7 @@
 """A tenant that mixes every operation, and checks each against what it was told before."""
 
 from harness import ports, wait_until
-from harness.model import FAILED, RUNNING, STOPPED, TABLE, Model
+from harness.model import FAILED, RUNNING, STOPPED, TABLE
 from harness.network.guest import policy
 from harness.network.records import store_secret
 from harness.network.world import API, SHARED
@@ -110,15 +110,15 @@ class Worker(Tenant):
         sandbox.act("rollback", snapshot_name=name, auto_restart=self.rng.random() < 0.5)
 
     def clone(self, sandbox):
-        name, *past = self.rng.choice(sandbox.models[0].checkpoints)
+        name = self.rng.choice(sandbox.checkpoints)
         template = sandbox.snapshot_ids()[name]
-        if self.add(None, template=template, model=Model(RUNNING, *past), born=sandbox.born):
+        if self.add(None, template=template, models=sandbox.clones(name), born=sandbox.born):
             self.journal.count("clone", sandbox.id, name)
 
     def fork(self, parent):
         result = parent.act("fork", count=self.rng.randint(1, SANDBOXES_MAX - len(self.sandboxes)))
         for made in result["results"] if result else ():
-            child = self.track(made["sandbox_id"], parent.models[0].child(), parent.born)
+            child = self.track(made["sandbox_id"], parent.children(), parent.born)
             child.allowed_host, child.metadata = parent.allowed_host, parent.metadata
 
     def update(self, sandbox, name, **fields):
