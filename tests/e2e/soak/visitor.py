@@ -17,16 +17,19 @@ from .tracked import HOME, Tracked
 SANDBOXES_MAX = 2
 DEEDS_PER_WRITE = 3
 TEXT_SIZE_MAX = 30_000  # within one page of MCP's read_file
-# It may be run again while an earlier try still runs.
+# It may be run again while an earlier try still runs. Linux reports a failed flush only once,
+# perhaps to that try, so each writes the files anew before it flushes them.
 APPEND_ONCE = f"""
 cd {HOME}
 exec 9>/dev/shm/lock
 flock 9
-sync "$0" .
+flush() {{ dd if="$1" of="$1" bs=1M conv=notrunc,fsync status=none; }}
+flush "$0"
 for mark in {marks.IN_MEMORY} {marks.ON_DISK}; do
     grep -qs "$0" $mark || printf '%s ' "$0" >>$mark
 done
-sync {marks.ON_DISK} .
+flush {marks.ON_DISK}
+sync .
 """
 
 
