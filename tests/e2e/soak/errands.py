@@ -47,6 +47,8 @@ def change_files(sandbox, word):
     call("rename", old_path=f"{here}/a", new_path=f"{here}/b")
     call("symlink", path=f"{here}/c", target="b")
     assert call("stat", path=f"{here}/c").json()["entry"]["symlink_target"] == "b"
+    call("set_times", entries=[{"path": f"{here}/b", "modified_at": "2001-02-03T04:05:06Z"}])
+    assert call("stat", path=f"{here}/b").json()["entry"]["modified_at"].startswith("2001-02-03")
     assert call("read", path=f"{here}/c", length=100).text == word * 2
     assert [one["name"] for one in call("list", path=here).json()["entries"]] == ["b", "c"]
     call("remove", path=here, recursive=True)
