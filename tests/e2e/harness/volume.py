@@ -43,6 +43,7 @@ class Volume:
                 [*within, "unshare", "--mount", "sh", "-c", "echo; exec cat"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                start_new_session=True,  # after Ctrl-C, the teardown still needs `path`
             )
             assert made.enter_context(holder).stdout.readline()
             self.prefix = ["nsenter", "--mount", "--net", "--target", str(holder.pid)]
