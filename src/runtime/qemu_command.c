@@ -171,11 +171,12 @@ void qemu_command(const struct machine *machine, struct buffer *arguments,
                 "LD_PRELOAD=" JAIL_VMM_TOOLS "/" SHIM);
     /*
      * A state of the devices alone has neither a configuration before it nor a description after.
-     * The guest has not moved, so it need not announce its address to a switch.
+     * The guest has not moved, so it need not announce its address five times. With no round at
+     * all, QEMU 7.2 crashes when the guest resets its network device.
      */
     if (machine->restore)
         STRINGS_ADD(arguments, "-incoming", "defer", "-global", "migration.send-configuration=off",
-                    "-machine", "suppress-vmdesc=on", "-global", "migration.announce-rounds=0");
+                    "-machine", "suppress-vmdesc=on", "-global", "migration.announce-rounds=1");
     else
         add_kernel(machine, arguments);
 }

@@ -55,6 +55,11 @@ def test_memory_that_the_guest_frees_returns_to_the_host(server, fresh_sandbox):
         wait_until(lambda: private_mib() < holding - 64, "the memory to return")
 
 
+def test_a_guest_may_reset_its_network_device(fresh_sandbox):
+    script = "cd /sys/bus/virtio/drivers/virtio_net; ls | grep ^virtio > unbind; ls /sys/class/net"
+    assert fresh_sandbox.sh(script, user="root") == "lo"
+
+
 @pytest.mark.parametrize(
     ("key", "cause"),
     [
