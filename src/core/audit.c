@@ -356,10 +356,26 @@ void audit_action(struct core *core, const char *tenant, const char *sandbox_id,
     tell_watchers(core, tenant);
 }
 
+static int64_t first_waiting_ordinal(const struct audit *audit)
+{
+    int64_t first = INT64_MAX;
+
+    LIST_EACH (batch, &audit->batches, struct batch, node) {
+        LIST_EACH (event, &batch->events, struct waiting_event, node)
+            first = LESSER(first, event->record.ordinal);
+    }
+    return first;
+}
+
 int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,
                void *context, struct error *error)
 {
+    struct audit_query bounded = *query;
+
     if (core->audit)
         write_or_keep(core->audit);
-    return store_list_audit(core->store, query, visit, context, error);
+    /* A follower that got past an event that still waits would never come back for it. */
+    if (core->audit && query->is_oldest_first)
+        bounded.before = LESSER(query->before, first_waiting_ordinal(core->audit));
+    return store_list_audit(core->store, &bounded, visit, context, error);
 }

@@ -20,6 +20,7 @@ unit_tests = {
   'address': [policy],
   'api_parsers': [native_parsers],
   'api_routes': [core, native_api],
+  'audit': [core],
   'base': [crypto],
   'base_io': [filter],
   'base_share': [core],
