@@ -105,23 +105,53 @@ static void on_turn(uv_timer_t *timer)
     work_advance(work);
 }
 
-static void give_turns_to_those_with(struct core *core, size_t running)
+/* The best has the fewest of its tenant's builds running, and then the oldest last turn. */
+struct claim {
+    struct build *build;
+    size_t running;
+    int64_t last_turn;
+};
+
+static struct claim claim_of(struct build *build)
 {
-    LIST_EACH (build, &core->builds, struct build, node) {
-        if (build->state != BUILD_WAITING || core->stopping ||
-            count_builds(core, NULL, BUILD_RUNNING, BUILD_RUNNING) == BUILDS_RUNNING_MAX ||
-            count_builds(core, build->tenant, BUILD_RUNNING, BUILD_RUNNING) != running)
-            continue;
-        build->state = BUILD_RUNNING;
-        uv_timer_start(&build->work->timer, on_turn, 0, 0);
+    struct claim claim = {build};
+
+    LIST_EACH (other, &build->core->builds, struct build, node) {
+        if (text_equal(other->tenant, build->tenant)) {
+            claim.running += other->state == BUILD_RUNNING;
+            claim.last_turn = GREATER(claim.last_turn, other->turn);
+        }
     }
+    return claim;
 }
 
-/* Fewest first, so that nobody waits for the whole of a busy tenant's queue. */
+/* So nobody waits for the whole of a busy tenant's queue. NULL if none may start. */
+static struct build *next_in_turn(struct core *core)
+{
+    struct claim best = {.running = BUILDS_RUNNING_PER_TENANT_MAX};
+
+    if (core->stopping ||
+        count_builds(core, NULL, BUILD_RUNNING, BUILD_RUNNING) == BUILDS_RUNNING_MAX)
+        return NULL;
+    LIST_EACH (build, &core->builds, struct build, node) {
+        if (build->state != BUILD_WAITING)
+            continue;
+
+        struct claim claim = claim_of(build);
+        if (claim.running < best.running ||
+            (claim.running == best.running && claim.last_turn < best.last_turn))
+            best = claim;
+    }
+    return best.build;
+}
+
 static void give_turns(struct core *core)
 {
-    for (size_t running = 0; running < BUILDS_RUNNING_PER_TENANT_MAX; running++)
-        give_turns_to_those_with(core, running);
+    for (struct build *build; (build = next_in_turn(core));) {
+        build->state = BUILD_RUNNING;
+        build->turn = core_next_ordinal(core);
+        uv_timer_start(&build->work->timer, on_turn, 0, 0);
+    }
 }
 
 static void say_where(const struct build *build, struct error *error)

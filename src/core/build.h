@@ -71,6 +71,7 @@ struct build {
     json_t *tags;
     struct shape shape; /* as it was asked for */
     int64_t ordinal;
+    int64_t turn; /* the ordinal of its start, or 0 */
     int64_t created_ms;
     int64_t finished_ms;
 

@@ -358,13 +358,14 @@ def test_builds_take_turns_and_leave_nothing_when_canceled(own_server, api, tiny
 
 
 @pytest.mark.slow
-def test_a_free_turn_goes_to_the_tenant_that_runs_fewest(own_server):
-    first, second, late = map(own_server.tenant, ("first", "second", "late"))
+@pytest.mark.parametrize("order", ["aabbaz", "abcdaz"])
+def test_a_free_turn_goes_to_the_tenant_that_has_had_least(own_server, order):
+    apis = {name: own_server.tenant(f"tenant-{name}") for name in set(order)}
     queue = [
         (api, f"/v1/builds/{builds.start(api, 'slow', dockerfile=SLEEPER)}")
-        for api in (first, first, second, second, first, late)
+        for api in map(apis.get, order)
     ]
-    expect(first.post(f"{queue[0][1]}:cancel"))
+    expect(apis["a"].post(f"{queue[0][1]}:cancel"))
     states = [expect(api.get(path))["state"] for api, path in queue[-2:]]
     for api, path in reversed(queue[1:]):
         expect(api.post(f"{path}:cancel"))
