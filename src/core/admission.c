@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
+#include "core/base.h"
 #include "core/tenant.h"
 
 /* However little has been promised, a host that is really this short takes no more. */
@@ -30,9 +31,9 @@ struct quota quota_of_shape(struct shape shape, uint64_t count)
                           count * shape.disk_mib};
 }
 
-int admission_check(struct core *core, const char *tenant, struct quota wanted, struct error *error)
+static int check_beside(struct core *core, const char *tenant, struct quota held,
+                        struct quota wanted, struct error *error)
 {
-    struct quota held = tenant_usage(core, tenant);
     struct quota quota;
 
     if (tenant_quota(core, tenant, &quota, error) < 0 ||
@@ -43,6 +44,20 @@ int admission_check(struct core *core, const char *tenant, struct quota wanted, 
         check_quota("disk_mib", held.disk_mib, wanted.disk_mib, quota.disk_mib, error) < 0)
         return -1;
     return admission_check_host(core, wanted, 0, error);
+}
+
+int admission_check(struct core *core, const char *tenant, struct quota wanted, struct error *error)
+{
+    return check_beside(core, tenant, tenant_usage(core, tenant), wanted, error);
+}
+
+int admission_check_return(struct core *core, const char *tenant, struct quota wanted,
+                           struct error *error)
+{
+    struct quota held = tenant_usage(core, tenant);
+
+    held.disk_mib -= (bases_charged_size(core, tenant) + MIB(1) - 1) / MIB(1);
+    return check_beside(core, tenant, held, wanted, error);
 }
 
 int admission_check_stored(struct core *core, const char *tenant, struct error *error)

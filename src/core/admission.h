@@ -9,6 +9,10 @@ struct quota quota_of_shape(struct shape shape, uint64_t count);
 /* Fails with ERROR_QUOTA, or as admission_check_host does. */
 int admission_check(struct core *core, const char *tenant, struct quota wanted,
                     struct error *error);
+/* The same for a sandbox at rest. It adds no base, so those that are needed already do not count.
+ */
+int admission_check_return(struct core *core, const char *tenant, struct quota wanted,
+                           struct error *error);
 /* Fails with ERROR_CAPACITY. `other_memory_mib` is promised to VMs that are not sandboxes. */
 int admission_check_host(struct core *core, struct quota wanted, uint64_t other_memory_mib,
                          struct error *error);

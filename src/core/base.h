@@ -93,8 +93,9 @@ void base_wait(struct base *base, struct base_waiter *waiter);
 
 /* An unused base that has to go, or NULL. It is one of the tenant that has most. */
 struct base *bases_find_surplus(struct core *core);
-/* What counts against a quota: those that it keeps, and those that it needs past BASES_FREE_SIZE.
- * With NULL, those that any tenant keeps. */
+/* Of those that its tags keep, or with NULL any tenant's. */
+uint64_t bases_kept_size(struct core *core, const char *tenant);
+/* Of the others that it needs, past BASES_FREE_SIZE. */
 uint64_t bases_charged_size(struct core *core, const char *tenant);
 /* Those that the same tenants wait for go behind all others. */
 void bases_yield_turn(const struct base *booted);

@@ -87,24 +87,32 @@ static uint64_t size_held_by(struct core *core, const char *tenant)
     return size;
 }
 
+uint64_t bases_kept_size(struct core *core, const char *tenant)
+{
+    uint64_t size = 0;
+
+    LIST_EACH (base, &core->bases, struct base, node) {
+        const char *owner = base_is_kept(base) ? base->release->tenant : "";
+
+        if (*owner && (!tenant || text_equal(owner, tenant)))
+            size += base->size;
+    }
+    return size;
+}
+
 uint64_t bases_charged_size(struct core *core, const char *tenant)
 {
-    uint64_t kept = 0;
     uint64_t chargeable = 0;
 
     LIST_EACH (base, &core->bases, struct base, node) {
-        const char *owner = base_is_kept(base) ? base->release->tenant : NULL;
-
-        if (owner && *owner && (!tenant || text_equal(owner, tenant)))
-            kept += base->size;
-        base->is_to_be_counted = !owner && !base->is_stock && base->users > 0;
+        base->is_to_be_counted = !base_is_kept(base) && !base->is_stock && base->users > 0;
         chargeable += base->is_to_be_counted ? base->size : 0;
     }
-    if (!tenant || chargeable <= BASES_FREE_SIZE)
-        return kept;
+    if (chargeable <= BASES_FREE_SIZE)
+        return 0;
 
     uint64_t held = size_held_by(core, tenant);
-    return kept + held - LESSER(held, BASES_FREE_SIZE);
+    return held - LESSER(held, BASES_FREE_SIZE);
 }
 
 void bases_yield_turn(const struct base *booted)

@@ -53,8 +53,10 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 struct quota tenant_usage(struct core *core, const char *tenant)
 {
     struct quota held = {0};
-    uint64_t stored = builds_held_size(core, tenant) + bases_charged_size(core, tenant);
+    uint64_t stored = builds_held_size(core, tenant) + bases_kept_size(core, tenant);
 
+    if (tenant)
+        stored += bases_charged_size(core, tenant);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         const struct sandbox_record *record = &sandbox->record;
 

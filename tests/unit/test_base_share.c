@@ -1,24 +1,28 @@
 /* What one tenant's bases cost it, and that they cost the others nothing. */
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/admission.h"
 #include "core/release.h"
 #include "core/sandbox.h"
 #include "core/tenant.h"
 #include "seeded.h"
 
 static struct core core;
+static struct error error;
 static const struct release built_in = {
     .tenant = (char[]){""}, .tag_count = 1, .config.shape = {1, 1, 1}};
 
 static int set_up(UNUSED void **state)
 {
-    core_init(&core, &(struct core_config){0});
+    core_init(&core, &(struct core_config){.memory_overcommit = 1, .disk_overcommit = 1});
+    core.store = store_open(":memory:", &error);
     return 0;
 }
 
 static int tear_down(UNUSED void **state)
 {
     bases_release(&core);
+    store_close(core.store);
     return 0;
 }
 
@@ -98,6 +102,14 @@ TEST(bases_that_a_tenant_holds_count_once_past_the_free_size)
     list_append(&core.states, &checkpoint.node);
     assert_int_equal(tenant_usage(&core, "acme").disk_mib, 300);
     assert_int_equal(tenant_usage(&core, "other").disk_mib, 0);
+
+    const struct quota wanted = {.disk_mib = 100};
+    core.config.default_quota.disk_mib = wanted.disk_mib;
+    assert_int_equal(admission_check(&core, "acme", wanted, &error), -1);
+    assert_int_equal(error.code, ERROR_QUOTA);
+    assert_int_equal(admission_check_return(&core, "acme", wanted, &error), 0);
+    core.config.default_quota.disk_mib--;
+    assert_int_equal(admission_check_return(&core, "acme", wanted, &error), -1);
     list_remove(&checkpoint.node);
 }
 
