@@ -63,7 +63,7 @@ static uint64_t holding_trim(struct holding *holding, struct cache_room share)
 
     for (size_t i = 0; i < holding->count; i++) {
         const struct cached_file *file = &holding->files[i];
-        uint64_t limit = GREATER(share.size, file->is_fresh ? share.fresh_size : 0);
+        uint64_t limit = share.size + (file->is_fresh ? share.fresh_size : 0);
 
         if (count < share.files_per_tenant && size + file->size <= limit) {
             size += file->size;

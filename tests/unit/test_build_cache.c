@@ -106,7 +106,7 @@ TEST(a_tenant_within_its_share_loses_nothing_to_newer_files)
 
 TEST(an_upload_larger_than_a_share_stays_while_it_is_fresh)
 {
-    const struct cache_room room = {4 * UNIT, 3 * UNIT, 100};
+    const struct cache_room room = {4 * UNIT, 2 * UNIT, 100};
 
     fill(BUILD_CACHE_TENANTS "/quiet", 2, UNIT, OLD_S);
     fill(BUILD_CACHE_TENANTS "/large", 2, 3 * UNIT, 0);
@@ -118,10 +118,9 @@ TEST(an_upload_larger_than_a_share_stays_while_it_is_fresh)
     assert_int_equal(count_files(BUILD_CACHE_TENANTS "/quiet/*"), 2);
 }
 
-TEST(files_of_the_first_layout_are_adopted_or_go_first)
+static void upload_in_the_first_layout(void)
 {
     glob_t found = {0};
-    uint64_t size;
 
     send_upload("acme", "context");
     uv_run(core.loop, UV_RUN_DEFAULT);
@@ -133,6 +132,24 @@ TEST(files_of_the_first_layout_are_adopted_or_go_first)
     }
     globfree(&found);
     assert_int_equal(rmdir(BUILD_CACHE_TENANTS "/acme"), 0);
+}
+
+TEST(a_replaced_entry_of_the_first_layout_does_not_come_back)
+{
+    uint64_t size;
+
+    upload_in_the_first_layout();
+    send_upload("acme", "context");
+    uv_run(core.loop, UV_RUN_DEFAULT);
+    assert_int_equal(tree_remove(BUILD_CACHE_TENANTS "/acme", &error), 0);
+    assert_false(upload_find("acme", "context", &size));
+}
+
+TEST(files_of_the_first_layout_are_adopted_or_go_first)
+{
+    uint64_t size;
+
+    upload_in_the_first_layout();
     assert_false(upload_find("other", "context", &size));
     assert_true(upload_find("acme", "context", &size));
 
@@ -150,6 +167,7 @@ int main(void)
         CASE(a_flood_of_uploads_queues_one_job_and_all_outlast_a_restart),
         CASE(a_tenant_within_its_share_loses_nothing_to_newer_files),
         CASE(an_upload_larger_than_a_share_stays_while_it_is_fresh),
+        CASE(a_replaced_entry_of_the_first_layout_does_not_come_back),
         CASE(files_of_the_first_layout_are_adopted_or_go_first),
     };
 
