@@ -2,6 +2,8 @@
 /** @import { Decision, Policy, Rule } from "./types.d.ts" */
 import { hasStatus, operate, send, url } from "./client.js";
 
+/** A path that a rule can name: no escape, wildcard, parameter, or segment that is empty or all dots. */
+const PLAIN_PATH = /^(?!.*(\/\/|\/\.+(\/|$)))\/[^\\?#%;*\s]*$/;
 const WEB_PORTS = [80, 443];
 const CHANGE_ATTEMPTS = 5;
 
@@ -87,5 +89,6 @@ export function rulesToAdmit({ action, rule, protocol, host, port = 0, method, p
   // To look up an address as a name must not earn a guest all of its ports.
   if (rule !== "default" || (protocol === "dns" && isAddress(host))) return [];
   const whole = isAddress(host) ? onPort : named;
-  return method && path ? [{ ...onPort, methods: [method], path_prefix: path }, whole] : [whole];
+  if (!method || !path) return [whole];
+  return [{ ...onPort, methods: [method], ...(PLAIN_PATH.test(path) && { path_prefix: path }) }, whole];
 }

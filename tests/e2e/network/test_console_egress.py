@@ -53,6 +53,17 @@ def test_a_denial_appears_live_and_its_host_can_be_allowed(console, guest, world
     assert guest.fetch(f"https://{FORBIDDEN}").status == 403
 
 
+def test_a_request_whose_path_no_rule_can_name_is_allowed_by_its_method(console, guest):
+    path = "/@scope%2fname"
+    guest.allow(API)
+    console.go(f"sandboxes/{guest.sandbox.id}/network")
+    assert guest.fetch(f"https://{SHARED}{path}").status == 403
+    console.row(f"GET {path}").get_by_role("button").click()
+    console.submit("Allow")
+    assert allowed_of(guest)[1:] == [{"domain": SHARED, "ports": [443], "methods": ["GET"]}]
+    assert guest.fetch(f"https://{SHARED}{path}").status == 200
+
+
 def test_a_rule_that_is_removed_while_the_console_adds_one_stays_removed(console, guest):
     def get_in_between(route):
         guest.allow(SHARED)
