@@ -66,6 +66,7 @@ def test_a_copy_in_keeps_modification_times(cli, sandbox, tmp_path):
     (tmp_path / "large").write_bytes(bytes(200_000))
     (tmp_path / "link").symlink_to("large")
     times = {path: 1000000000.25 + i for i, path in enumerate([tmp_path, *tmp_path.rglob("*")])}
+    times[tmp_path / "large"] = 0  # as in a reproducible tree
     for path, time in times.items():
         os.utime(path, (time, time), follow_symlinks=False)
 

@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fuzz_cursor(text);
     fuzz_route(text);
     CHECK(!duration_parse(text, &milliseconds) || milliseconds > 0);
-    CHECK(!timestamp_parse(text, &milliseconds) || milliseconds > 0);
+    CHECK(!timestamp_parse(text, &milliseconds) || milliseconds >= 0);
     CHECK(prefer_wait_seconds(&head) <= PREFER_WAIT_MAX_SECONDS);
     return 0;
 }

@@ -33,7 +33,7 @@ bool timestamp_parse(const char *text, int64_t *wall_ms)
 
     int day = parts.tm_mday;
     milliseconds += SECONDS_IN_MS(timegm(&parts) - zone.tm_gmtoff);
-    *wall_ms = GREATER(milliseconds, 1);
+    *wall_ms = GREATER(milliseconds, 0);
     /* timegm moves a day that its month does not have into the next. */
     return rest && !*rest && parts.tm_mday == day;
 }

@@ -3,8 +3,5 @@
 
 #include "base/macro.h"
 
-/*
- * Drops what is finer than a millisecond. Records use 0 for "never", so a time up to the Unix epoch
- * becomes its first millisecond.
- */
+/* Drops what is finer than a millisecond. A time before 1970 becomes 0. */
 MUST_CHECK bool timestamp_parse(const char *text, int64_t *wall_ms);

@@ -47,16 +47,19 @@ static int check_members(json_t *body, bool has_name, struct error *error)
 static int read_request(json_t *body, struct secret_request *request, struct error *error)
 {
     json_t *hosts = NULL;
+    int64_t expires_ms = -1;
 
     *request = (struct secret_request){.per_minute = -1};
     if (field_require(body, "value", error) < 0 ||
         field_text(body, "value", 0, SIZE_MAX, &request->value, error) < 0 ||
         field_array(body, "hosts", 0, SIZE_MAX, &hosts, error) < 0 ||
-        field_time(body, "expires_at", &request->expires_ms, error) < 0 ||
+        field_time(body, "expires_at", &expires_ms, error) < 0 ||
         field_integer(body, "rate_limit_per_minute", 0, PER_MINUTE_MAX, &request->per_minute,
                       error) < 0)
         return -1;
     request->hosts = hosts;
+    if (expires_ms >= 0)
+        request->expires_ms = GREATER(expires_ms, 1); /* 0 would mean never */
     return 0;
 }
 
