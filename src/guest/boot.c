@@ -35,9 +35,13 @@ struct mount_point {
 
 static const struct mount_point devices = {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"};
 
-/* The host leaves the inode tables unwritten. Zeroing them would fill every clone's sparse disk. */
+/*
+ * The host leaves the inode tables unwritten. Zeroing them would fill every clone's sparse disk.
+ * With dioread_nolock, a block whose first write has failed, as on a full host, stays marked as
+ * unwritten: later writes to it succeed, and it reads as zeros once it has left the cache.
+ */
 static const struct mount_point disk = {DISK_DEVICE, "/disk", "ext4", MS_NOATIME,
-                                        "noinit_itable,no_prefetch_block_bitmaps"};
+                                        "noinit_itable,no_prefetch_block_bitmaps,nodioread_nolock"};
 
 static const char *const disk_directories[] = {"/disk/upper", "/disk/work", "/disk/docker"};
 

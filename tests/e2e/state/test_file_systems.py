@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import expect, host, marks, stored, wait_until
+from harness.session import Session
 
 MIB = 1 << 20
 SLOW = pytest.mark.slow
@@ -144,3 +145,22 @@ def test_room_can_be_made_on_a_disk_that_is_quite_full(make_server_on, kind):
     volume.empty()
     assert [one["id"] for one in server.restart().api.pages("/v1/sandboxes")] == [kept.id]
     assert marks.read(kept) == ("kept", "kept")
+
+
+def test_a_write_that_is_repeated_once_there_is_room_is_kept(make_server_on):
+    server, volume = make_server_on("ext4")
+    sandbox = server.create()
+    # A commit that found no room would end all writing, and with it this test.
+    sandbox.sh("sudo mount -o remount,commit=600 /var/lib/docker; touch file; sync")
+    writer = "while read -r word; do echo $word | dd of=file conv=notrunc,fsync; echo is $?; done"
+
+    with Session.create(sandbox, ["sh", "-c", f"{writer} 2>&1"], stdin=True).socket() as socket:
+        socket.until("process_started")
+        volume.fill()
+        socket.write(b"lost\n")
+        socket.until_output(b"is 1")
+        volume.empty()
+        socket.write(b"kept\n")
+        socket.until_output(b"is 0")
+    assert b"Input/output error" in socket.stdout
+    assert sandbox.sh("dd if=file iflag=direct status=none") == "kept"
