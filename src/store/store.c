@@ -1,7 +1,11 @@
 #include "store/store.h"
 
+#include <fcntl.h>
+#include <linux/fs.h>
 #include <sqlite3.h>
+#include <sys/ioctl.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/query.h"
@@ -236,8 +240,27 @@ static const char *relative_path_vfs(void)
     return vfs.zName;
 }
 
+/*
+ * SQLite writes the log's index through a mapping. Where each such write needs a new block, as on
+ * btrfs, a full disk would raise SIGBUS. Only an empty file takes the flag. Other file systems
+ * refuse it.
+ */
+static void have_index_written_in_place(const char *database_path)
+{
+    AUTO_FREE char *path = xprintf("%s-shm", database_path);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int flags;
+
+    if (fd >= 0 && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
+}
+
 static int prepare_to_write(struct store *store, struct error *error)
 {
+    const char *path = sqlite3_db_filename(store->database, "main");
+
+    if (*path) /* or it is in memory */
+        have_index_written_in_place(path);
     if (execute(store,
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
                 "PRAGMA temp_store = MEMORY",

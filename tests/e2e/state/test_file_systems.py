@@ -1,5 +1,6 @@
 """How disks are copied, and what happens when the data directory's file system is full."""
 
+import platform
 import random
 import re
 import subprocess
@@ -11,6 +12,7 @@ from harness.session import Session
 
 MIB = 1 << 20
 SLOW = pytest.mark.slow
+KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def shared_bytes(path):
@@ -125,6 +127,8 @@ def test_what_ended_while_the_database_was_full_outlasts_a_crash(make_server_on)
     "kind", ["ext4", pytest.param("btrfs", marks=SLOW), pytest.param("xfs", marks=SLOW)]
 )
 def test_room_can_be_made_on_a_disk_that_is_quite_full(make_server_on, kind):
+    if kind == "btrfs" and KERNEL < (6, 17):
+        pytest.skip("before Linux 6.17, a full btrfs fails every write to a mapped file")
     server, volume = make_server_on(kind)
     kept, running, suspended = (server.create() for _ in range(3))
     marks.write(kept, "kept")
