@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from harness import deadline, settings, wait_until
+from harness import deadline, expect, settings, wait_until
 from harness.builds import busybox, oci_layout, tar
 from harness.network import packages, registry
 from harness.network.guest import policy
@@ -63,7 +63,9 @@ def test_docker_pulls_and_runs_containers(build_example, net_server, world, tmp_
     ):
         storage = sandbox.sh("docker info -f '{{.Driver}} {{index .DriverStatus 0 1}}'")
         assert storage == "overlay2 extfs"
-        sandbox.sh(f"docker login -u {registry.USER} -p {registry.PASSWORD} {registry.REGISTRY}")
+        # A command's words are stored, and another test looks for this password in the database.
+        expect(sandbox.api.put(f"{sandbox.path}/files?path=login", content=registry.PASSWORD))
+        sandbox.sh(f"docker login -u {registry.USER} --password-stdin {registry.REGISTRY} <login")
 
         fetch = ["docker", "run", "--rm", image, "wget", "-qO-"]
         assert json.loads(sandbox.output([*fetch, f"http://{API}/echo"]))["host"] == "allowed"
