@@ -132,7 +132,9 @@ def test_a_write_keeps_what_a_file_had(victim):
 def test_orphans_are_reaped_and_their_cgroups_removed(victim):
     victim.sh("for i in 1 2 3 4 5; do (sleep 0.2 &); done")
     wait_idle(victim)
-    assert victim.sh("ps -o comm= --ppid 1; ls -d /sys/fs/cgroup/workload/*/ | wc -l") == "sh\n1"
+    listing = "ps -o comm= --ppid 1; ls -d /sys/fs/cgroup/workload/*/ | wc -l"
+    # The worker of an earlier file operation stays for a second.
+    wait_until(lambda: victim.sh(listing) == "sh\n1", "all else to be gone")
 
 
 def test_signals_do_not_end_the_agent(victim):
