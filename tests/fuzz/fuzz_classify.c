@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         enum speech early = classify(span_of(data, length));
 
         CHECK(early == whole || early == SPEECH_UNDECIDED || early == SPEECH_PROBABLY_OTHER);
+        CHECK(!is_http2_greeting(span_of(data, length)) || is_http2_greeting(span_of(data, size)));
     }
     return 0;
 }
