@@ -125,7 +125,8 @@ static int create_from(struct core *core, const struct mould *mould,
     struct quota wanted = quota_of_shape(blueprint_read(mould->blueprint).shape, 1);
     struct vm *pooled = mould->base ? pool_peek(core, mould->base) : NULL;
 
-    if (admission_check(core, request->tenant, wanted, error) < 0)
+    if ((mould->base ? admission_check_for_base(mould->base, request->tenant, wanted, error)
+                     : admission_check(core, request->tenant, wanted, error)) < 0)
         return -1;
     if (pooled)
         text_copy(operation->sandbox_id, sizeof(operation->sandbox_id), pooled->id);

@@ -4,7 +4,6 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
-#include "core/base.h"
 #include "core/tenant.h"
 
 /* However little has been promised, a host that is really this short takes no more. */
@@ -51,12 +50,13 @@ int admission_check(struct core *core, const char *tenant, struct quota wanted, 
     return check_beside(core, tenant, tenant_usage(core, tenant), wanted, error);
 }
 
-int admission_check_return(struct core *core, const char *tenant, struct quota wanted,
-                           struct error *error)
+int admission_check_for_base(const struct base *base, const char *tenant, struct quota wanted,
+                             struct error *error)
 {
-    struct quota held = tenant_usage(core, tenant);
+    struct core *core = base->core;
+    struct quota held = base_would_be_charged(base, tenant) ? tenant_full_usage(core, tenant)
+                                                            : tenant_usage(core, tenant);
 
-    held.disk_mib -= (bases_charged_size(core, tenant) + MIB(1) - 1) / MIB(1);
     return check_beside(core, tenant, held, wanted, error);
 }
 

@@ -1,7 +1,7 @@
 /* Whether there is room for another sandbox. These only look; the sandboxes are the ledger. */
 #pragma once
 
-#include "core/core.h"
+#include "core/base.h"
 
 /* What `count` new sandboxes ask for. */
 struct quota quota_of_shape(struct shape shape, uint64_t count);
@@ -9,10 +9,9 @@ struct quota quota_of_shape(struct shape shape, uint64_t count);
 /* Fails with ERROR_QUOTA, or as admission_check_host does. */
 int admission_check(struct core *core, const char *tenant, struct quota wanted,
                     struct error *error);
-/* The same for a sandbox at rest. It adds no base, so those that are needed already do not count.
- */
-int admission_check_return(struct core *core, const char *tenant, struct quota wanted,
-                           struct error *error);
+/* The same for what needs `base`. Only one more base is refused because of those that are held. */
+int admission_check_for_base(const struct base *base, const char *tenant, struct quota wanted,
+                             struct error *error);
 /* Fails with ERROR_CAPACITY. `other_memory_mib` is promised to VMs that are not sandboxes. */
 int admission_check_host(struct core *core, struct quota wanted, uint64_t other_memory_mib,
                          struct error *error);

@@ -115,6 +115,21 @@ uint64_t bases_charged_size(struct core *core, const char *tenant)
     return held - LESSER(held, BASES_FREE_SIZE);
 }
 
+bool base_would_be_charged(const struct base *base, const char *tenant)
+{
+    if (base->is_stock || base_is_kept(base))
+        return false;
+    LIST_EACH (sandbox, &base->core->sandboxes, struct sandbox, node) {
+        if (sandbox->base == base && text_equal(sandbox->record.tenant, tenant))
+            return false;
+    }
+    LIST_EACH (saved, &base->core->states, struct saved, node) {
+        if (saved->base == base && text_equal(saved->tenant, tenant))
+            return false;
+    }
+    return true;
+}
+
 void bases_yield_turn(const struct base *booted)
 {
     struct list *bases = &booted->core->bases;

@@ -108,7 +108,7 @@ static void on_written(void *context, const struct error *error)
     wanted.sandboxes = 0;
     if (base->state == BASE_READY)
         finish(publication, NULL);
-    else if (admission_check(base->core, release->tenant, wanted, &refusal) < 0)
+    else if (admission_check_for_base(base, release->tenant, wanted, &refusal) < 0)
         finish(publication, &refusal);
     else
         base_wait(base, &publication->waiter);

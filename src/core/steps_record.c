@@ -31,7 +31,7 @@ int admit(struct run *run, struct error *error)
 
     wanted.sandboxes = 0;
     wanted.disk_mib -= LESSER(wanted.disk_mib, (freed + MIB(1) - 1) / MIB(1));
-    return admission_check_return(run->core, sandbox->record.tenant, wanted, error);
+    return admission_check(run->core, sandbox->record.tenant, wanted, error);
 }
 
 int check_host(struct run *run, struct error *error)

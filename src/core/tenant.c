@@ -55,8 +55,6 @@ struct quota tenant_usage(struct core *core, const char *tenant)
     struct quota held = {0};
     uint64_t stored = builds_held_size(core, tenant) + bases_kept_size(core, tenant);
 
-    if (tenant)
-        stored += bases_charged_size(core, tenant);
     LIST_EACH (sandbox, &core->sandboxes, struct sandbox, node) {
         const struct sandbox_record *record = &sandbox->record;
 
@@ -87,6 +85,14 @@ struct quota tenant_usage(struct core *core, const char *tenant)
             stored += image->size;
     }
     held.disk_mib += (stored + MIB(1) - 1) / MIB(1);
+    return held;
+}
+
+struct quota tenant_full_usage(struct core *core, const char *tenant)
+{
+    struct quota held = tenant_usage(core, tenant);
+
+    held.disk_mib += (bases_charged_size(core, tenant) + MIB(1) - 1) / MIB(1);
     return held;
 }
 

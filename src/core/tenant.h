@@ -12,6 +12,8 @@ int tenant_quota(struct core *core, const char *tenant, struct quota *quota, str
 struct quota tenant_effective_quota(const struct core *core, const struct tenant_limits *limits);
 /* What a tenant's sandboxes, saved states and releases add up to, or with NULL everyone's. */
 struct quota tenant_usage(struct core *core, const char *tenant);
+/* With what it is charged for the bases that it needs and no tag keeps. */
+struct quota tenant_full_usage(struct core *core, const char *tenant);
 
 /* Fails with ERROR_NOT_FOUND. */
 int tenant_get(struct core *core, const char *name, struct tenant_record *record,

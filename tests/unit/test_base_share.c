@@ -98,18 +98,21 @@ TEST(bases_that_a_tenant_holds_count_once_past_the_free_size)
         sandboxes[i].base = used[i];
         list_append(&core.sandboxes, &sandboxes[i].node);
     }
-    assert_int_equal(tenant_usage(&core, "acme").disk_mib, 0);
+    assert_int_equal(tenant_full_usage(&core, "acme").disk_mib, 0);
     list_append(&core.states, &checkpoint.node);
-    assert_int_equal(tenant_usage(&core, "acme").disk_mib, 300);
-    assert_int_equal(tenant_usage(&core, "other").disk_mib, 0);
+    assert_int_equal(tenant_full_usage(&core, "acme").disk_mib, 300);
+    assert_int_equal(tenant_full_usage(&core, "other").disk_mib, 0);
 
     const struct quota wanted = {.disk_mib = 100};
     core.config.default_quota.disk_mib = wanted.disk_mib;
-    assert_int_equal(admission_check(&core, "acme", wanted, &error), -1);
+    assert_int_equal(admission_check_for_base(add("acme", 1), "acme", wanted, &error), -1);
     assert_int_equal(error.code, ERROR_QUOTA);
-    assert_int_equal(admission_check_return(&core, "acme", wanted, &error), 0);
+    assert_int_equal(admission_check(&core, "acme", wanted, &error), 0);
+    assert_int_equal(admission_check_stored(&core, "acme", &error), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(used); i++)
+        assert_int_equal(admission_check_for_base(used[i], "acme", wanted, &error), 0);
     core.config.default_quota.disk_mib--;
-    assert_int_equal(admission_check_return(&core, "acme", wanted, &error), -1);
+    assert_int_equal(admission_check_for_base(first, "acme", wanted, &error), -1);
     list_remove(&checkpoint.node);
 }
 

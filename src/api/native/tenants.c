@@ -27,7 +27,7 @@ static json_t *quota_to_json(const struct quota *quota, json_t *(*spell)(uint64_
 static json_t *tenant_to_json(struct core *core, const struct tenant_record *tenant)
 {
     struct quota effective = tenant_effective_quota(core, &tenant->limits);
-    struct quota usage = tenant_usage(core, tenant->name);
+    struct quota usage = tenant_full_usage(core, tenant->name);
 
     // clang-format off
     return json_pack("{ss s{so so so so} so so so}",
