@@ -105,30 +105,23 @@ static void on_turn(uv_timer_t *timer)
     work_advance(work);
 }
 
-/* The best has the fewest of its tenant's builds running, and then the oldest last turn. */
-struct claim {
-    struct build *build;
-    size_t running;
-    int64_t last_turn;
-};
-
-static struct claim claim_of(struct build *build)
+static int64_t last_turn_of(struct core *core, const char *tenant)
 {
-    struct claim claim = {build};
-
-    LIST_EACH (other, &build->core->builds, struct build, node) {
-        if (text_equal(other->tenant, build->tenant)) {
-            claim.running += other->state == BUILD_RUNNING;
-            claim.last_turn = GREATER(claim.last_turn, other->turn);
-        }
+    LIST_EACH (build, &core->builds, struct build, node) {
+        if (text_equal(build->tenant, tenant))
+            return build->last_turn;
     }
-    return claim;
+    return 0;
 }
 
-/* So nobody waits for the whole of a busy tenant's queue. NULL if none may start. */
+/*
+ * One of the tenant that runs fewest, and then has the oldest last turn, so that nobody waits for
+ * the whole of a busy tenant's queue. NULL if none may start.
+ */
 static struct build *next_in_turn(struct core *core)
 {
-    struct claim best = {.running = BUILDS_RUNNING_PER_TENANT_MAX};
+    size_t fewest = BUILDS_RUNNING_PER_TENANT_MAX;
+    struct build *best = NULL;
 
     if (core->stopping ||
         count_builds(core, NULL, BUILD_RUNNING, BUILD_RUNNING) == BUILDS_RUNNING_MAX)
@@ -137,19 +130,25 @@ static struct build *next_in_turn(struct core *core)
         if (build->state != BUILD_WAITING)
             continue;
 
-        struct claim claim = claim_of(build);
-        if (claim.running < best.running ||
-            (claim.running == best.running && claim.last_turn < best.last_turn))
-            best = claim;
+        size_t running = count_builds(core, build->tenant, BUILD_RUNNING, BUILD_RUNNING);
+        if (running < fewest || (best && running == fewest && build->last_turn < best->last_turn)) {
+            best = build;
+            fewest = running;
+        }
     }
-    return best.build;
+    return best;
 }
 
 static void give_turns(struct core *core)
 {
     for (struct build *build; (build = next_in_turn(core));) {
+        int64_t turn = core_next_ordinal(core);
+
+        LIST_EACH (other, &core->builds, struct build, node) {
+            if (text_equal(other->tenant, build->tenant))
+                other->last_turn = turn;
+        }
         build->state = BUILD_RUNNING;
-        build->turn = core_next_ordinal(core);
         uv_timer_start(&build->work->timer, on_turn, 0, 0);
     }
 }
@@ -341,6 +340,7 @@ struct build *build_start(struct core *core, const struct build_request *request
                                                      : json_pack("[s]", TAG_DEFAULT);
     build->shape = request->config.shape;
     build->ordinal = core_next_ordinal(core);
+    build->last_turn = last_turn_of(core, build->tenant);
     build->created_ms = clock_wall_ms();
     build->log = build_log_new();
     build->work = work_new(build, request);

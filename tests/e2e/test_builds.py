@@ -357,18 +357,37 @@ def test_builds_take_turns_and_leave_nothing_when_canceled(own_server, api, tiny
     wait_until(lambda: not list(own_server.data_dir.glob("builds/*")), "their files to go")
 
 
+def queue_sleepers(apis):
+    return [(api, f"/v1/builds/{builds.start(api, 'slow', dockerfile=SLEEPER)}") for api in apis]
+
+
+def cancel_all(queue):
+    for api, path in reversed(queue):
+        expect(api.post(f"{path}:cancel"))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["aabbaz", "abcdaz"])
 def test_a_free_turn_goes_to_the_tenant_that_has_had_least(own_server, order):
     apis = {name: own_server.tenant(f"tenant-{name}") for name in set(order)}
-    queue = [
-        (api, f"/v1/builds/{builds.start(api, 'slow', dockerfile=SLEEPER)}")
-        for api in map(apis.get, order)
-    ]
-    expect(apis["a"].post(f"{queue[0][1]}:cancel"))
+    queue = queue_sleepers(map(apis.get, order))
+    cancel_all(queue[:1])
     states = [expect(api.get(path))["state"] for api, path in queue[-2:]]
-    for api, path in reversed(queue[1:]):
-        expect(api.post(f"{path}:cancel"))
+    cancel_all(queue[1:])
+    assert states == ["waiting", "running"]
+
+
+@pytest.mark.slow
+def test_a_turn_counts_after_its_build_is_forgotten(own_server):
+    apis = {name: own_server.tenant(f"tenant-{name}") for name in "abcdez"}
+    queue = queue_sleepers(map(apis.get, "abcdeaz"))
+    cancel_all(queue[:1])
+    for _ in range(33):
+        cancel_all(queue_sleepers([apis["a"]]))
+    expect(apis["a"].get(queue[0][1]), 404)
+    cancel_all(queue[1:2])
+    states = [expect(api.get(path))["state"] for api, path in queue[-2:]]
+    cancel_all(queue[2:])
     assert states == ["waiting", "running"]
 
 
