@@ -317,7 +317,6 @@ int build_cache_put(struct core *core, const char *tenant, const char *key, json
     AUTO_FREE char *path = path_of(tenant, key, ".json");
     AUTO_FREE char *old_path = path_of(NULL, key, ".json");
 
-    unlink(old_path); /* or it would be adopted once this one is evicted */
     if (make_directory_of(tenant, error) < 0 || (blob && keep_blob(blob, directory, error) < 0))
         return -1;
     if (blob) {
@@ -326,6 +325,8 @@ int build_cache_put(struct core *core, const char *tenant, const char *key, json
     }
 
     int result = write_entry(path, entry, error);
+    if (result == 0)
+        unlink(old_path); /* or it would be adopted once this one is evicted */
     settle_soon(core);
     return result;
 }
