@@ -367,6 +367,14 @@ static int64_t first_waiting_ordinal(const struct audit *audit)
     return first;
 }
 
+int64_t audit_present(struct core *core)
+{
+    if (!core->audit)
+        return core->last_ordinal;
+    write_or_keep(core->audit);
+    return LESSER(core->last_ordinal, first_waiting_ordinal(core->audit) - 1);
+}
+
 int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,
                void *context, struct error *error)
 {

@@ -49,6 +49,8 @@ void audit_action(struct core *core, const char *tenant, const char *sandbox_id,
 /* Fails past the tenant's limit, and once the log is closed. */
 int audit_watch(struct core *core, struct audit_watcher *watcher, struct error *error);
 
+/* The ordinal after which a new follower starts. It is before any event that a list still lacks. */
+int64_t audit_present(struct core *core);
 /* As store_list_audit, with what is still waiting. */
 int audit_list(struct core *core, const struct audit_query *query, audit_visitor *visit,
                void *context, struct error *error);

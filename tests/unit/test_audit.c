@@ -24,9 +24,9 @@ static void append_action(void *actions, const struct audit_record *record)
     buffer_printf(actions, "%s ", record->action);
 }
 
-static void assert_followed(const char *expected)
+static void assert_followed(int64_t after, const char *expected)
 {
-    const struct audit_query all = {"acme", .before = INT64_MAX, .limit = 9,
+    const struct audit_query all = {"acme", .before = INT64_MAX, .limit = 9, .after = after,
                                     .is_oldest_first = true};
     AUTO_BUFFER struct buffer actions = {0};
 
@@ -58,9 +58,12 @@ TEST(a_follower_stops_before_an_event_that_waits)
     audit_gateway_event(&core, "acme", "sandbox", &denial);
     audit_action(&core, "acme", NULL, "after", json_object());
     execute("CREATE TRIGGER full BEFORE INSERT ON audit_events BEGIN SELECT RAISE(ABORT, ''); END");
-    assert_followed("before ");
+    assert_followed(0, "before ");
+    int64_t joined = audit_present(&core);
     execute("DROP TRIGGER full");
-    assert_followed("before deny after ");
+    assert_followed(0, "before deny after ");
+    assert_followed(joined, "deny after ");
+    assert_followed(audit_present(&core), "");
 
     audit_close(&core);
     uv_run(core.loop, UV_RUN_DEFAULT);

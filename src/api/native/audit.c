@@ -157,7 +157,7 @@ static int follow_events(struct call *call, struct error *error)
 {
     static const struct call_watcher watcher = {.on_drain = on_drain, .on_close = on_close};
     AUTO_FREE struct follower *follower = NEW(struct follower);
-    uint64_t after = (uint64_t)call->core->last_ordinal;
+    uint64_t after = (uint64_t)audit_present(call->core);
 
     if (call_last_event_id(call, after, &after, error) < 0)
         return -1;
