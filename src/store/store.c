@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <sqlite3.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -242,16 +243,18 @@ static const char *relative_path_vfs(void)
 
 /*
  * SQLite writes the log's index through a mapping. Where each such write needs a new block, as on
- * btrfs, a full disk would raise SIGBUS. Only an empty file takes the flag. Other file systems
- * refuse it.
+ * btrfs, a full disk would raise SIGBUS. Only an empty file takes the flag, so one that a crash has
+ * left is emptied, as SQLite itself would next. Other file systems refuse the flag.
  */
 static void have_index_written_in_place(const char *database_path)
 {
+    const struct flock unused = {.l_type = F_WRLCK}; /* every connection has a lock on it */
     AUTO_FREE char *path = xprintf("%s-shm", database_path);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     int flags;
 
-    if (fd >= 0 && ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
+    if (fd >= 0 && fcntl(fd, F_OFD_SETLK, &unused) == 0 && ftruncate(fd, 0) == 0 &&
+        ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
         ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
 }
 

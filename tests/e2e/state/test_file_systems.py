@@ -151,6 +151,22 @@ def test_room_can_be_made_on_a_disk_that_is_quite_full(make_server_on, kind):
     assert marks.read(kept) == ("kept", "kept")
 
 
+@SLOW
+def test_an_index_that_a_crash_left_comes_to_be_written_in_place(make_server_on):
+    server, _ = make_server_on("btrfs")
+    sandbox = server.create()
+    server.kill()
+    (index,) = server.data_dir.glob("*-shm")
+    content = index.read_bytes()
+    index.write_bytes(b"")
+    subprocess.check_call(["chattr", "-C", index])
+    index.write_bytes(content)
+
+    server.start()
+    assert "C" in subprocess.check_output(["lsattr", index], text=True).split()[0]
+    assert sandbox.state == "running"
+
+
 def test_a_write_that_is_repeated_once_there_is_room_is_kept(make_server_on):
     server, volume = make_server_on("ext4")
     sandbox = server.create()
