@@ -2,8 +2,11 @@
 /** @import { Decision, Policy, Rule } from "./types.d.ts" */
 import { hasStatus, operate, send, url } from "./client.js";
 
-/** A path that a rule can name: no escape, wildcard, parameter, or segment that is empty or all dots. */
-const PLAIN_PATH = /^(?!.*(\/\/|\/\.+(\/|$)))\/[^\\?#%;*\s]*$/;
+/** The first segments of a path, up to one that is empty or has an escape, a wildcard or a parameter. */
+const PLAIN_SEGMENTS = /^(\/[^/\\?#%;*\s]+(?=\/|$))*\/?/;
+const DOT_SEGMENT = /\/\.+(\/|$)/;
+/** The gateway logs no more of a path. */
+const LOGGED_PATH_MAX = 512;
 const WEB_PORTS = [80, 443];
 const CHANGE_ATTEMPTS = 5;
 
@@ -73,6 +76,14 @@ export function textOfRule(rule) {
   return rule.methods ? `${rule.methods.join(",")} ${place}` : place;
 }
 
+/** As much of a logged path as a rule can name. @param {string} logged */
+function prefixOf(logged) {
+  if (DOT_SEGMENT.test(logged)) return "/";
+  const whole = logged.length < LOGGED_PATH_MAX ? logged : logged.replace(/[^/]*$/, "");
+  // A rule's slash also stands for the one that npm encodes after a scope.
+  return PLAIN_SEGMENTS.exec(whole.replace(/(\/@[^/%]*)%2f/gi, "$1/"))?.[0] || "/";
+}
+
 /**
  * The rules that would admit what was denied, narrowest first. There are none where a deny rule, the
  * ceiling or a private address is the cause. The guest chose the host, so it is never a pattern.
@@ -89,6 +100,5 @@ export function rulesToAdmit({ action, rule, protocol, host, port = 0, method, p
   // To look up an address as a name must not earn a guest all of its ports.
   if (rule !== "default" || (protocol === "dns" && isAddress(host))) return [];
   const whole = isAddress(host) ? onPort : named;
-  if (!method || !path) return [whole];
-  return [{ ...onPort, methods: [method], ...(PLAIN_PATH.test(path) && { path_prefix: path }) }, whole];
+  return method && path ? [{ ...onPort, methods: [method], path_prefix: prefixOf(path) }, whole] : [whole];
 }

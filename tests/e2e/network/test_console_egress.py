@@ -53,14 +53,23 @@ def test_a_denial_appears_live_and_its_host_can_be_allowed(console, guest, world
     assert guest.fetch(f"https://{FORBIDDEN}").status == 403
 
 
-def test_a_request_whose_path_no_rule_can_name_is_allowed_by_its_method(console, guest):
-    path = "/@scope%2fname"
+@pytest.mark.parametrize(
+    ("path", "prefix"),
+    [
+        ("/@scope%2fname", "/@scope/name"),
+        ("/docs/a%20b/c", "/docs/"),
+        ("/a;b", "/"),
+        pytest.param("/docs/" + "x" * 600, "/docs/", id="long"),
+    ],
+)
+def test_a_request_is_allowed_by_as_much_of_its_path_as_a_rule_names(console, guest, path, prefix):
     guest.allow(API)
     console.go(f"sandboxes/{guest.sandbox.id}/network")
     assert guest.fetch(f"https://{SHARED}{path}").status == 403
-    console.row(f"GET {path}").get_by_role("button").click()
+    console.row(f"GET {path[:20]}").get_by_role("button").click()
     console.submit("Allow")
-    assert allowed_of(guest)[1:] == [{"domain": SHARED, "ports": [443], "methods": ["GET"]}]
+    rule = {"domain": SHARED, "ports": [443], "methods": ["GET"], "path_prefix": prefix}
+    assert allowed_of(guest)[1:] == [rule]
     assert guest.fetch(f"https://{SHARED}{path}").status == 200
 
 
