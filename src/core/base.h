@@ -97,7 +97,7 @@ struct base *bases_find_surplus(struct core *core);
 uint64_t bases_kept_size(struct core *core, const char *tenant);
 /* Of the others that it needs, past BASES_FREE_SIZE. */
 uint64_t bases_charged_size(struct core *core, const char *tenant);
-/* Whether it would be one more of those. */
+/* Whether it could become one more of those. */
 bool base_would_be_charged(const struct base *base, const char *tenant);
 /* Those that the same tenants wait for go behind all others. */
 void bases_yield_turn(const struct base *booted);

@@ -115,9 +115,10 @@ uint64_t bases_charged_size(struct core *core, const char *tenant)
     return held - LESSER(held, BASES_FREE_SIZE);
 }
 
+/* A kept one too: a pool boots it with no regard to the quota, and its tag may then move on. */
 bool base_would_be_charged(const struct base *base, const char *tenant)
 {
-    if (base->is_stock || base_is_kept(base))
+    if (base->is_stock)
         return false;
     LIST_EACH (sandbox, &base->core->sandboxes, struct sandbox, node) {
         if (sandbox->base == base && text_equal(sandbox->record.tenant, tenant))

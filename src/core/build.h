@@ -71,8 +71,8 @@ struct build {
     json_t *tags;
     struct shape shape; /* as it was asked for */
     int64_t ordinal;
-    int64_t
-        last_turn; /* when one of its tenant's last started; each has it, as any may be forgotten */
+    /* When one of its tenant's last started. Each has it, as any may be forgotten. */
+    int64_t last_turn;
     int64_t created_ms;
     int64_t finished_ms;
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import Sandbox, expect, host, marks, stored, wait_until
+from harness import Sandbox, builds, expect, host, marks, stored, wait_until
 
 MIB = 1 << 20
 DISK_MIB = 8192
@@ -130,3 +130,35 @@ def test_one_tenants_shapes_neither_hold_up_nor_evict_anothers(make_server):
 
     wait_until(lambda: 300 not in disks_mib(), "the flood's oldest base to go")
     assert disks_mib() >= {256, *range(301, 309)}
+
+
+@pytest.mark.slow
+def test_held_bases_refuse_only_further_bases(private):
+    api = private.tenant("hoarder")
+    shape = {**builds.SMALL, "memory_mib": 3072}
+    fill = "dd if=/dev/zero bs=1M count=1100 | tr '\\0' x >/dev/shm/full; touch /tmp/full"
+    large = {"dockerfile": "FROM base", "start": fill, "ready": "test -e /tmp/full"}
+    builds.build(api, "tagged", dockerfile="FROM base")
+    builds.build(api, "large", resources=shape, **large)
+    held = [
+        Sandbox.create(api, template="large", resources={**shape, "disk_mib": disk_mib})
+        for disk_mib in (256, 257)
+    ]
+    for sandbox in held:
+        sandbox.act("suspend")
+    expect(api.delete("/v1/templates/large"), 204)
+    quota = {"disk_mib": charged_mib(private, "hoarder") + DISK_MIB - 1}
+    expect(private.api.put("/v1/tenants/hoarder/quota", json=quota))
+
+    stock = Sandbox.create(api)
+    assert charged_mib(private, "hoarder") > quota["disk_mib"]
+    stock.delete()
+
+    quota["disk_mib"] -= DISK_MIB - builds.SMALL["disk_mib"]
+    expect(private.api.put("/v1/tenants/hoarder/quota", json=quota))
+    for further in ({"template": "tagged"}, {"template": "base", "resources": builds.SMALL}):
+        expect(api.post("/v1/sandboxes", json=further), 429)
+    unbooted = {"dockerfile": "FROM base", "builder_resources": {"disk_mib": 256}}
+    assert "quota of disk_mib" in builds.attempt(api, "new", start="true", **unbooted).failure
+    for sandbox in (*held[0].fork(1), *held):
+        sandbox.delete()
