@@ -4,7 +4,8 @@ import { hasStatus, operate, send, url } from "./client.js";
 
 /** The first segments of a path, up to one that is empty or has an escape, a wildcard or a parameter. */
 const PLAIN_SEGMENTS = /^(\/[^/\\?#%;*\s]+(?=\/|$))*\/?/;
-const DOT_SEGMENT = /\/\.+(\/|$)/;
+/** In a decoded path: a dot segment, a control character or a further escape. No prefix admits those. */
+const AMBIGUOUS = /[/\\] *\.[. ]*([/\\;?#]|$)|\p{Cc}|%[\da-f]{2}/iu;
 /** The gateway logs no more of a path. */
 const LOGGED_PATH_MAX = 512;
 const WEB_PORTS = [80, 443];
@@ -76,12 +77,21 @@ export function textOfRule(rule) {
   return rule.methods ? `${rule.methods.join(",")} ${place}` : place;
 }
 
-/** As much of a logged path as a rule can name. @param {string} logged */
+/** @param {string} path */
+function isAmbiguous(path) {
+  try {
+    return AMBIGUOUS.test(decodeURIComponent(path));
+  } catch {
+    return true;
+  }
+}
+
+/** As much of a logged path as a rule can name. @param {string} logged @returns {Rule} */
 function prefixOf(logged) {
-  if (DOT_SEGMENT.test(logged)) return "/";
-  const whole = logged.length < LOGGED_PATH_MAX ? logged : logged.replace(/[^/]*$/, "");
+  const path = logged.length < LOGGED_PATH_MAX ? logged : logged.replace(/[^/]*$/, "");
   // A rule's slash also stands for the one that npm encodes after a scope.
-  return PLAIN_SEGMENTS.exec(whole.replace(/(\/@[^/%]*)%2f/gi, "$1/"))?.[0] || "/";
+  const prefix = PLAIN_SEGMENTS.exec(path.replace(/(\/@[^/%]*)%2f/gi, "$1/"))?.[0] ?? "";
+  return prefix.length > 1 && !isAmbiguous(path) ? { path_prefix: prefix } : {};
 }
 
 /**
@@ -100,5 +110,5 @@ export function rulesToAdmit({ action, rule, protocol, host, port = 0, method, p
   // To look up an address as a name must not earn a guest all of its ports.
   if (rule !== "default" || (protocol === "dns" && isAddress(host))) return [];
   const whole = isAddress(host) ? onPort : named;
-  return method && path ? [{ ...onPort, methods: [method], path_prefix: prefixOf(path) }, whole] : [whole];
+  return method && path ? [{ ...onPort, methods: [method], ...prefixOf(path) }, whole] : [whole];
 }

@@ -21,7 +21,7 @@ export const wasAdmitted = (decision) =>
 
 /** @param {Rule} rule */
 function reachOf(rule) {
-  if (rule.methods) return `Only this method, on ${rule.path_prefix === "/" ? "any path" : "this path and below it"}.`;
+  if (rule.methods) return `Only this method, on ${rule.path_prefix ? "this path and below it" : "any path"}.`;
   return rule.ports
     ? "Any protocol on this port. Traffic other than HTTP passes unread."
     : "All HTTP and HTTPS requests to this host.";

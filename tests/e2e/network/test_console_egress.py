@@ -58,7 +58,10 @@ def test_a_denial_appears_live_and_its_host_can_be_allowed(console, guest, world
     [
         ("/@scope%2fname", "/@scope/name"),
         ("/docs/a%20b/c", "/docs/"),
-        ("/a;b", "/"),
+        ("/a;b", None),
+        ("/docs/..;x", None),
+        ("/docs/caf%e9", None),
+        ("/@scope%2f..", None),
         pytest.param("/docs/" + "x" * 600, "/docs/", id="long"),
     ],
 )
@@ -68,8 +71,9 @@ def test_a_request_is_allowed_by_as_much_of_its_path_as_a_rule_names(console, gu
     assert guest.fetch(f"https://{SHARED}{path}").status == 403
     console.row(f"GET {path[:20]}").get_by_role("button").click()
     console.submit("Allow")
-    rule = {"domain": SHARED, "ports": [443], "methods": ["GET"], "path_prefix": prefix}
-    assert allowed_of(guest)[1:] == [rule]
+    _, rule = allowed_of(guest)
+    assert rule.pop("path_prefix", None) == prefix
+    assert rule == {"domain": SHARED, "ports": [443], "methods": ["GET"]}
     assert guest.fetch(f"https://{SHARED}{path}").status == 200
 
 
