@@ -8,7 +8,10 @@
 
 struct store;
 
-/* Makes the file or migrates it to the current schema. A newer schema is refused. */
+/*
+ * Makes the file or migrates it to the current schema. A newer schema is refused. This process
+ * must not have it open already, since that connection would lose its locks.
+ */
 struct store *store_open(const char *path, struct error *error);
 /* Beside a server that may be writing it. Any schema but the current one is refused. */
 struct store *store_open_to_read(const char *path, struct error *error);
